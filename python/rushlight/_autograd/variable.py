@@ -1,0 +1,244 @@
+"""A value on the tape: the part of `Tensor` that autograd and fusion work with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._autograd.modes import Modes, Step, current
+from rushlight._autograd.storage import Storage, register_pending
+from rushlight._autograd.tape import SHOWN_SIZE, Node
+from rushlight._ops.base import STAND_IN, VIEW, Array, Op
+from rushlight._ops.window import Clone, ReadWindow, WriteWindow
+
+FLOAT32 = np.dtype(np.float32)
+
+
+class Deferred:
+    """A float32 value that is not computed yet."""
+
+    shape: tuple[int, ...]
+    storages: tuple[Storage, ...]  # the memory that `run` reads
+
+    def run(self) -> Array:
+        raise NotImplementedError
+
+
+class Variable:
+    _array: Any  # an array; None while `_recipe` is set
+    _recipe: Deferred | None
+    _storage: Storage
+    _node: Node | None  # where gradients go; None if none is required. Read it through `_edge`
+    _leaf: Node | None  # holds a leaf's gradient, also while it requires none
+    _base: Variable | None  # what this is a view of
+    _base_node: Node | None  # the base's node when `_node` was made
+
+    def _hold(self, array: Any, storage: Storage, node: Node | None) -> None:
+        """Set every field."""
+        self._array = array
+        self._recipe = None
+        self._storage = storage
+        self._node = node
+        self._leaf = None
+        self._base = None
+        self._base_node = None
+
+    def _spawn(self, array: Any, storage: Storage, node: Node | None) -> Variable:
+        """A new tensor."""
+        result: Variable = Variable.__new__(_result_type)
+        result._hold(array, storage, node)
+        return result
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = FLOAT32 if self._recipe is not None else self._array.dtype
+        return dtype
+
+    def _shape(self) -> tuple[int, ...]:
+        recipe = self._recipe
+        return self._array.shape if recipe is None else recipe.shape
+
+    def _value(self) -> Any:
+        """The array, for reading only."""
+        recipe = self._recipe
+        if recipe is not None:
+            self._settle(recipe.run())
+        return self._array
+
+    def _settle(self, array: Any) -> None:
+        if self._recipe is not None:  # another thread may have been first
+            self._array = array
+            self._recipe = None
+            if self._node is not None and array.size <= SHOWN_SIZE:
+                self._node.shown_value = array
+
+    def _waits_on(self, storage: Storage) -> bool:
+        recipe = self._recipe
+        return recipe is not None and storage in recipe.storages
+
+    def _writable(self) -> Any:
+        """The array, for one in-place write that autograd does not follow."""
+        array = self._value()
+        self._storage.before_write()
+        return array
+
+    def _edge(self) -> Node | None:
+        """The node that receives this tensor's gradient, if it requires one."""
+        base = self._base
+        if base is not None and base._node is not self._base_node and base._storage is self._storage:
+            self._base_node = base._node
+            self._node = None
+            if base._node is not None:
+                self._node = Node(ReadWindow(base._array, self._array), (base._node,), self._shape())
+        return self._node
+
+    def _as_leaf(self) -> Node:
+        """The node that holds this tensor's `grad` when it is a leaf."""
+        leaf = self._leaf
+        if leaf is None:
+            leaf = self._leaf = Node(None, (), self._shape())
+            leaf.keeps_grad = True
+        array = self._value()
+        leaf.shape, leaf.dtype = array.shape, array.dtype
+        leaf.shown_value = array if array.size <= SHOWN_SIZE else None
+        return leaf
+
+    def _require_grad(self, required: bool) -> None:
+        node = self._edge()
+        if node is not None and node.parents:
+            if not required:
+                raise RuntimeError("requires_grad can be turned off only on a leaf; use .detach() instead")
+        elif not required:
+            self._node = None
+        elif self.dtype.kind != "f":
+            raise RuntimeError(f"only floating-point tensors can require gradients, not {self.dtype}")
+        else:
+            self._node = self._as_leaf()
+            self._base = None
+
+    def _alias(self) -> Any:
+        """A tensor that shares this one's memory and version, but not its history."""
+        array = self._value()
+        self._storage.aliased = True
+        alias = self._spawn(array, self._storage, None)
+        steps = current().steps
+        if steps is not None:
+            steps.append(Step("detach", (self,), alias, {}))
+        return alias
+
+
+_result_type: Any = Variable
+
+
+def set_result_type(kind: type[Variable]) -> None:
+    """Make operations return `kind`, the public subclass."""
+    global _result_type
+    _result_type = kind
+
+
+def wrap(array: Array, foreign: bool = False) -> Any:
+    """A tensor over `array`, with no copy. `foreign` says that its owner may still write to it."""
+    storage = Storage()
+    storage.foreign = storage.aliased = foreign
+    result: Variable = Variable.__new__(_result_type)
+    result._hold(array, storage, None)
+    return result
+
+
+def apply(op: Op, *inputs: Variable | None) -> Any:
+    """Run `op` on tensors, of which any but the first may be None, and put it on the tape."""
+    modes: Modes = current()
+    tensor: Variable | None
+    arrays = [None if tensor is None else tensor._value() for tensor in inputs]
+    array = np.asarray(op.forward(*arrays))
+    first: Variable | None = inputs[0]
+    assert first is not None
+    result = first._spawn(array, first._storage if op.memory == VIEW else Storage(), None)
+    if op.memory == VIEW:
+        first._storage.aliased = True
+        if modes.tracking:
+            result._base = first if first._base is None else first._base
+            result._base_node = result._base._node
+    elif op.memory == STAND_IN:
+        result._storage.stand_in = True
+    if modes.tracking:
+        parents = tuple([None if tensor is None else tensor._edge() for tensor in inputs])
+        if parents.count(None) < len(parents) and array.dtype.kind == "f":
+            node = result._node = Node(op, parents, array.shape)
+            for index in op.reads:
+                tensor = inputs[index]
+                if tensor is not None:
+                    node.guard(tensor._storage)
+            if op.reads_result:
+                node.guard(result._storage)
+            if array.size <= SHOWN_SIZE:
+                node.shown_value = array
+                node.shown_inputs = [a if a is not None and a.size <= SHOWN_SIZE else None for a in arrays]
+    if modes.steps is not None:
+        modes.steps.append(Step(op.name, inputs, result, op.options()))
+    return result
+
+
+def is_followed(target: Variable, *operands: object) -> bool:
+    """Whether an in-place change of `target` must go through `update`, not just `_writable`."""
+    modes: Modes = current()
+    if modes.steps is not None or target._recipe is not None:
+        return True
+    if modes.tracking:
+        for tensor in (target, *operands):
+            if isinstance(tensor, Variable) and tensor._edge() is not None:
+                return True
+    return False
+
+
+def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bool = False) -> None:
+    """Give `target` the value and history of `compute(target)`, a new tensor of its shape and dtype.
+
+    Where nothing else can see the memory, `target` simply becomes the result: that keeps a pending
+    recipe pending, and leaves the old values to whatever saved them.
+    """
+    modes: Modes = current()
+    base = target._base if target._base is not None and target._base._storage is target._storage else target
+    if modes.tracking and base._node is not None and not base._node.parents:
+        raise RuntimeError(
+            "a leaf tensor that requires grad, or a view of one, cannot be modified in place; "
+            "do it under rl.no_grad()"
+        )
+    storage = target._storage
+    private = not storage.aliased and target._leaf is None and (modes.tracking or target._node is None)
+    replace = (private and not storage.stand_in) or (replace_stand_in and storage.stand_in)
+    result: Variable = compute(target if replace or not modes.tracking else apply(Clone(), target))
+    if result._shape() != target._shape():
+        raise ValueError(
+            f"an in-place result of shape {result._shape()} does not fit a tensor of shape {target._shape()}"
+        )
+    if replace and not result._storage.aliased and result.dtype == target.dtype:
+        _become(target, result)
+    else:
+        values = result._value()
+        np.copyto(target._writable(), values, casting="same_kind")
+        if modes.tracking and base is target:
+            target._node = result._node
+        elif modes.tracking and (base._node is not None or result._node is not None):
+            window = WriteWindow(base._array, target._array)
+            base._node = Node(window, (base._node, result._node), base._shape())
+    if modes.steps is not None:
+        name = "assign" if replace or not storage.aliased else "in-place write to shared memory"
+        modes.steps.append(Step(name, (result,), target, {}))
+
+
+def _become(target: Variable, result: Variable) -> None:
+    old, new = target._node, result._node
+    if old is not None and new is not None and old.keeps_grad:  # `retain_grad` follows the tensor
+        old.keeps_grad, new.keeps_grad = False, True
+    recipe = result._recipe
+    target._hold(result._array, result._storage, new)
+    if recipe is not None:
+        target._recipe = recipe
+        register_pending(target)

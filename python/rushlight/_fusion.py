@@ -1,0 +1,322 @@
+"""The only fusion rules: which layer calls are deferred, and which join one pass over memory.
+
+A layer returns a tensor that holds a `Recipe`. A later stage of the chain extends a copy of the recipe;
+any other use runs it. Nothing is deferred over exposed memory or while operations are recorded.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from rushlight import _native
+from rushlight._autograd.modes import Modes, Step, current
+from rushlight._autograd.storage import Storage, register_pending
+from rushlight._autograd.tape import Node
+from rushlight._autograd.variable import Deferred, Variable
+from rushlight._ops.base import Array
+from rushlight._ops.chain import (
+    ACTIVATIONS,
+    GELU,
+    LEAKY_RELU,
+    MAX_POOL,
+    POOLS,
+    Chain,
+    Dropout,
+    Pool,
+)
+from rushlight._ops.weighted import Convolution, Geometry, Linear, Weighted
+
+# The stages, in the order in which one pass can run them.
+PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP = range(6)
+
+_conv_shape = functools.lru_cache(maxsize=1024)(_native.conv_shape)
+_pool_shape = functools.lru_cache(maxsize=1024)(_native.pool_shape)
+
+
+class Recipe(Deferred):
+    """A layer that has not run, stages to follow it or an existing array, or both."""
+
+    def __init__(
+        self,
+        layer: Weighted | None,
+        chain: Chain | None,
+        stage: int,
+        shape: tuple[int, ...],
+        storages: tuple[Storage, ...],
+    ) -> None:
+        self.layer = layer
+        self.chain = chain
+        self.stage = stage  # the last one so far
+        self.shape = shape
+        self.storages = storages
+        self.tracked = False
+
+    def run(self) -> Array:
+        if self.layer is not None:
+            return self.layer.run(None if self.chain is None else self.chain.stages())
+        assert self.chain is not None
+        return self.chain.run(self.tracked)
+
+
+class ChainNode(Node):
+    """Differentiates all stages at once, passing by `inner`, the node of the stages before the last."""
+
+    chain: Chain | None
+    inner: ChainNode | None
+
+    def label(self) -> str:
+        return self.name if self.chain is None else self.chain.label()
+
+    def prepare(self) -> None:
+        """Step back one stage at a time if someone wants the gradient of an intermediate."""
+        inner = self.inner
+        while inner is not None and not inner.keeps_grad and inner.hooks is None:
+            inner = inner.inner
+        if inner is None or self.inner is None or self.chain is None or self.inner.chain is None:
+            return
+        self.check()
+        last = self.chain.last_stage(self.inner.chain.run(True))
+        if last.pool is not None:
+            last.run(True)
+        self.op = self.chain = last
+        self.parents = (self.inner, None, None, None if last.residual is None else self.parents[3])
+        self.inner = None
+
+    def release(self) -> None:
+        if self.chain is not None and self.shown_value is not None:
+            self.name = self.chain.label()
+        self.op = self.chain = self.inner = None
+        self.guards = []
+
+
+def _defer(like: Variable, recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
+    """The tensor that `recipe` describes, computed now only if it cannot wait."""
+    result = like._spawn(None, Storage(), node)
+    result._recipe = recipe
+    recipe.tracked = node is not None
+    can_wait = modes.steps is None
+    storage: Storage
+    for storage in recipe.storages:
+        storage.awaited = True
+        can_wait = can_wait and not storage.exposed()
+    if can_wait:
+        register_pending(result)
+    else:
+        result._value()
+    return result
+
+
+def _weighted(
+    layer: Weighted,
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None,
+    shape: tuple[int, ...],
+    x_storage: Storage,
+    modes: Modes,
+) -> Variable:
+    node = None
+    storage = weight._storage
+    trains = False
+    if modes.tracking:
+        parents = (x._edge(), weight._edge(), None if bias is None else bias._edge())
+        trains = parents[1] is not None
+        if trains or parents[0] is not None or parents[2] is not None:
+            node = Node(layer, parents, shape)
+            if trains:
+                node.guard(x_storage)
+            if parents[0] is not None:
+                node.guard(storage)
+    if not trains and not storage.exposed():
+        if storage.packed is None:
+            storage.packed = _native.WeightCache()
+        layer.cache = storage.packed
+    storages = (x_storage, storage) if bias is None else (x_storage, storage, bias._storage)
+    result = _defer(x, Recipe(layer, None, PRODUCT, shape, storages), node, modes)
+    if modes.steps is not None:
+        options = {} if layer.geometry is None else {"geometry": layer.geometry}
+        modes.steps.append(Step(layer.name, (x, weight, bias), result, options))
+    return result
+
+
+def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometry) -> Any:
+    """x: (N, C, H, W) or (N, C, W); weight: (O, C / groups, KH, KW) or (O, C / groups, KW)."""
+    modes: Modes = current()
+    weights, biases = weight._value(), None if bias is None else bias._value()
+    x_shape = x._shape()
+    shape = _conv_shape(x_shape, weights.shape, None if biases is None else biases.shape, geometry)
+    recipe: Recipe | None = x._recipe  # type: ignore[assignment]
+    chain = None if recipe is None or recipe.layer is not None else recipe.chain
+    before, storage = None, x._storage
+    if recipe is not None and chain is not None and recipe.stage <= ACTIVATE and chain.residual is None:
+        # The convolution applies these stages as it reads, so their result is never stored.
+        source, before, storage = chain.source, chain.stages(), recipe.storages[0]
+    else:
+        source = x._value()
+        if storage.exposed() and x_shape[1] < shape[1]:
+            # A snapshot of a thin input costs less than the passes over the output that fusion saves.
+            source, storage = _native.channels_last(source, True), Storage()
+    layer = Convolution(source, weights, biases, geometry)
+    layer.before = before
+    return _weighted(layer, x, weight, bias, shape, storage, modes)
+
+
+def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
+    """x: (..., in); weight: (out, in); bias: (out,)."""
+    source, weights, biases = x._value(), weight._value(), None if bias is None else bias._value()
+    shape = _native.linear_shape(source, weights, biases)
+    result = _weighted(Linear(source, weights, biases, None), x, weight, bias, shape, x._storage, current())
+    if len(shape) != 2:  # its features are not on the axis that the stages take for channels
+        result._value()
+    return result
+
+
+def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
+    """A recipe for `x` that `stage` can be added to. `tracked` says that the result needs a node."""
+    recipe: Recipe | None = x._recipe  # type: ignore[assignment]
+    if joins and recipe is not None and recipe.stage < stage and (recipe.layer is None or not tracked):
+        chain = Chain(None) if recipe.chain is None else recipe.chain.copy()
+        return Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
+    source = x._value()
+    return Recipe(None, Chain(source), stage, source.shape, (x._storage,))
+
+
+def _staged(
+    x: Variable, recipe: Recipe, weight: Node | None, bias: Node | None, residual: Node | None, modes: Modes
+) -> Variable:
+    """The tensor for `recipe`, which is `x` and one more stage, with these further parents."""
+    source = x._edge() if modes.tracking else None
+    if source is None and weight is None and bias is None and residual is None:
+        return _defer(x, recipe, None, modes)
+    inner: ChainNode | None = None
+    if source is not None and x._recipe is not None and isinstance(source, ChainNode):
+        inner = source
+        source, weight, bias, earlier = inner.parents
+        residual = earlier if residual is None else residual
+    node = ChainNode(recipe.chain, (source, weight, bias, residual), recipe.shape)
+    node.name, node.chain, node.inner = "a fused layer", recipe.chain, inner
+    if recipe.stage != ADD or inner is not None:  # the gradient of a lone sum reads nothing
+        storage: Storage
+        for storage in recipe.storages:
+            node.guard(storage)
+    return _defer(x, recipe, node, modes)
+
+
+def _is_tracked(x: Variable, modes: Modes) -> bool:
+    return modes.tracking and x._edge() is not None
+
+
+def _chain_of(recipe: Recipe) -> Chain:
+    assert recipe.chain is not None
+    return recipe.chain
+
+
+def _moments(x: Variable) -> tuple[Array, Array]:
+    """`x` in channels-last memory, and its mean and variance per channel."""
+    recipe: Recipe | None = x._recipe  # type: ignore[assignment]
+    if recipe is not None and recipe.chain is None and isinstance(recipe.layer, Convolution):
+        array, moments = recipe.layer.run_with_moments()
+        x._settle(array)
+        return array, moments
+    array = _native.channels_last(x._value(), False)
+    return array, _native.moments(array)
+
+
+def batch_norm(
+    x: Variable,
+    running_mean: Variable | None,
+    running_var: Variable | None,
+    weight: Variable | None,
+    bias: Variable | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Any:
+    """x: (N, C), (N, C, W) or (N, C, H, W). In training, running statistics are updated at the call."""
+    modes: Modes = current()
+    weight_node = weight._edge() if modes.tracking and weight is not None else None
+    bias_node = bias._edge() if modes.tracking and bias is not None else None
+    source, moments, mean, variance = None, None, None, None
+    if training:
+        source, moments = _moments(x)
+    if running_mean is not None and running_var is not None:
+        mean = running_mean._writable() if training else running_mean._value()
+        variance = running_var._writable() if training else running_var._value()
+    weights, biases = None if weight is None else weight._value(), None if bias is None else bias._value()
+    norm = _native.norm_coefficients(x._shape(), moments, mean, variance, weights, biases, momentum, eps)
+    recipe = _extended(x, NORM, True, weight_node is not None or bias_node is not None or _is_tracked(x, modes))
+    chain = _chain_of(recipe)
+    chain.norm, chain.batch_statistics = norm, training
+    if training:
+        chain.source = source
+    result = _staged(x, recipe, weight_node, bias_node, None, modes)
+    if modes.steps is not None:
+        inputs = (x, running_mean, running_var, weight, bias)
+        modes.steps.append(Step("batch_norm", inputs, result, {"training": training, "eps": eps}))
+    return result
+
+
+def _can_take_residual(x: Variable) -> bool:
+    recipe: Recipe | None = x._recipe  # type: ignore[assignment]
+    return recipe is not None and recipe.stage < ADD
+
+
+def add(a: Variable, b: Variable) -> Any:
+    """The sum of two float32 tensors of one shape."""
+    modes: Modes = current()
+    x, other = (a, b) if _can_take_residual(a) or not _can_take_residual(b) else (b, a)
+    residual = other._value()
+    residual_node = other._edge() if modes.tracking else None
+    recipe = _extended(x, ADD, True, residual_node is not None or _is_tracked(x, modes))
+    _chain_of(recipe).residual = residual
+    recipe.storages = (*recipe.storages, other._storage)
+    result = _staged(x, recipe, None, None, residual_node, modes)
+    if modes.steps is not None:
+        modes.steps.append(Step("add", (a, b), result, {}))
+    return result
+
+
+def activation(x: Variable, kind: int, slope: float = 0.0) -> Any:
+    """`kind` is an index into `ACTIVATIONS`; `slope` is leaky ReLU's."""
+    modes: Modes = current()
+    recipe = _extended(x, ACTIVATE, True, _is_tracked(x, modes))
+    chain = _chain_of(recipe)
+    chain.activation, chain.slope = kind, slope
+    result = _staged(x, recipe, None, None, None, modes)
+    if modes.steps is not None:
+        modes.steps.append(Step(ACTIVATIONS[kind], (x,), result, {"slope": slope} if kind == LEAKY_RELU else {}))
+    return result
+
+
+def _can_pool(x: Variable, kind: int) -> bool:
+    """Pooling follows no residual, and a maximum is found before the activation, which must keep order."""
+    recipe: Recipe | None = x._recipe  # type: ignore[assignment]
+    chain = None if recipe is None else recipe.chain
+    if chain is None:
+        return True
+    return chain.residual is None and (kind != MAX_POOL or (chain.activation < GELU and chain.slope >= 0))
+
+
+def pool(x: Variable, window: Pool) -> Any:
+    """x: (N, C, H, W) or (N, C, W)."""
+    modes: Modes = current()
+    shape = _pool_shape(x._shape(), window)
+    recipe = _extended(x, POOL, _can_pool(x, window[0]), _is_tracked(x, modes))
+    _chain_of(recipe).pool = window
+    recipe.shape = shape
+    result = _staged(x, recipe, None, None, None, modes)
+    if modes.steps is not None:
+        modes.steps.append(Step(POOLS[window[0]], (x,), result, {"window": window}))
+    return result
+
+
+def dropout(x: Variable, mask: Dropout) -> Any:
+    modes: Modes = current()
+    earlier: Recipe | None = x._recipe  # type: ignore[assignment]
+    recipe = _extended(x, DROP, earlier is not None and earlier.stage != POOL, _is_tracked(x, modes))
+    _chain_of(recipe).dropout = mask
+    result = _staged(x, recipe, None, None, None, modes)
+    if modes.steps is not None:
+        modes.steps.append(Step("dropout", (x,), result, {}))
+    return result

@@ -1,0 +1,145 @@
+"""The C++ core. Arrays may have any real dtype and any strides; results are float32 from the pool.
+
+A bad argument raises ValueError or TypeError. Images are (N, C, H, W) or (N, C, W), and those that
+come back are channels-last in memory.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from rushlight._ops.base import Array, Shape
+from rushlight._ops.chain import Pool, Stages
+from rushlight._ops.weighted import Geometry
+
+class WeightCache:
+    """Keeps a weight in the form that its kernel reads. Drop it when the weight changes."""
+
+def instruction_set() -> str: ...
+def instruction_sets() -> list[str]:
+    """Those that this build has and this CPU runs, narrowest first."""
+
+def use_instruction_set(name: str) -> None: ...
+def use_convolution(algorithm: Literal["auto", "im2col", "winograd"]) -> None:
+    """For tests: force an algorithm wherever it applies."""
+
+def get_num_threads() -> int: ...
+def set_num_threads(count: int) -> None: ...
+def pool_statistics() -> dict[str, int]:
+    """`allocations` from the system so far, and bytes now `in_use` and `idle`."""
+
+def tracked_view(array: Array) -> Array:
+    """A view that every further view keeps alive, so that one weak reference follows them all."""
+
+def channels_last(x: Array, copy: bool) -> Array: ...
+def contiguous(x: Array) -> Array:
+    """A float32 copy in C order; threaded, and fast for channels-last input."""
+
+def add_into(total: Array, addend: Array) -> bool:
+    """`total += addend` if both are float32 and of one shape, and `total` is dense; else False."""
+
+def matmul(a: Array, b: Array) -> Array:
+    """(M, K) @ (K, N), or (B, M, K) @ (B, K, N)."""
+
+def linear_shape(x: Array, weight: Array, bias: Array | None) -> Shape: ...
+def linear_forward(
+    x: Array, weight: Array, bias: Array | None, after: Stages | None, cache: WeightCache | None
+) -> Array: ...
+def linear_backward(x: Array, weight: Array, grad: Array, needs: Sequence[bool]) -> Sequence[Array | None]: ...
+def conv_shape(x: Shape, weight: Shape, bias: Shape | None, geometry: Geometry) -> Shape: ...
+def conv_forward(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    geometry: Geometry,
+    before: Stages | None,
+    after: Stages | None,
+    cache: WeightCache | None,
+) -> Array: ...
+def conv_forward_with_moments(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    geometry: Geometry,
+    before: Stages | None,
+    cache: WeightCache | None,
+) -> tuple[Array, Array]: ...
+def conv_backward(
+    x: Array,
+    weight: Array,
+    geometry: Geometry,
+    before: Stages | None,
+    grad: Array,
+    needs: Sequence[bool],
+    total: Array | None,
+) -> Sequence[Array | None]: ...
+def moments(x: Array) -> Array:
+    """float64 (2, C): the mean and the biased variance of each channel."""
+
+def norm_coefficients(
+    shape: Shape,
+    moments: Array | None,
+    running_mean: Array | None,
+    running_var: Array | None,
+    weight: Array | None,
+    bias: Array | None,
+    momentum: float,
+    eps: float,
+) -> Array:
+    """Batch norm as per-channel numbers. Given `moments`, it uses them and updates the running ones."""
+
+def pool_shape(x: Shape, window: Pool) -> Shape: ...
+def chain_forward(source: Array, stages: Stages, keep_winners: bool) -> tuple[Array, Array | None]: ...
+def chain_backward(
+    source: Array, stages: Stages, winners: Array | None, grad: Array, needs: Sequence[bool], overwrite: bool
+) -> Sequence[Array | None]: ...
+def softmax_forward(x: Array, log: bool) -> Array:
+    """Along the last axis."""
+
+def softmax_backward(result: Array, grad: Array, log: bool) -> Array: ...
+def pointwise_loss(
+    kind: Literal["bce_with_logits", "bce", "mse", "l1"],
+    x: Array,
+    target: Array,
+    weight: Array | None,
+    pos_weight: Array | None,
+    reduction: Literal["none", "mean", "sum"],
+    with_grad: bool,
+) -> tuple[Array, Array | None]:
+    """The loss and its gradient by `x`, element by element if not reduced. All have the shape of `x`."""
+
+def class_loss(
+    x: Array,
+    labels: Array,
+    weight: Array | None,
+    ignore_index: int,
+    label_smoothing: float,
+    softmax: bool,
+    reduction: Literal["none", "mean", "sum"],
+    with_grad: bool,
+) -> tuple[Array, Array | None]:
+    """Cross-entropy of x (N, C) and integer labels (N,); without `softmax`, x holds log-probabilities.
+
+    The gradient is of the reduced loss or, row by row, of the unreduced ones.
+    """
+
+def optimizer_step(
+    rule: Literal["sgd", "adam", "rmsprop"], settings: tuple[Any, ...], slots: list[tuple[Any, ...]]
+) -> None:
+    """Update all parameters in place, by PyTorch's formulas. State that is not in use is None.
+
+    sgd      settings (lr, weight_decay, maximize, momentum, dampening, nesterov)
+             slot (parameter, grad, None, momentum_buffer)
+    adam     settings (lr, weight_decay, maximize, beta1, beta2, eps, decoupled_weight_decay)
+             slot (parameter, grad, step, exp_avg, exp_avg_sq, max_exp_avg_sq)
+    rmsprop  settings (lr, weight_decay, maximize, alpha, eps, momentum)
+             slot (parameter, grad, step, square_avg, momentum_buffer, grad_avg)
+
+    `step` is an array of one element, which is incremented first.
+    """
+
+def warp(images: Array, transforms: Array, height: int, width: int, scale: Array, shift: Array) -> Array:
+    """Resample each of (N, C, H, W) images, uint8 ones with no float copy, then `* scale + shift` (C,).
+
+    transforms (N, 2, 3) take an output pixel's (x, y, 1) to the source's (x, y), with pixel centres
+    at whole numbers. Sampling is bilinear, and the source is zero outside.
+    """

@@ -1,0 +1,1 @@
+"""Operations on arrays, one file per family, each forward beside its backward."""
