@@ -1,0 +1,250 @@
+"""Saving and loading, as safetensors files. docs/files.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import shutil
+import stat
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from rushlight._autograd.variable import wrap
+from rushlight._ops.base import Array
+from rushlight._tensor import Tensor
+
+__all__ = ["FORMAT_VERSION", "load", "read_metadata", "save"]
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
+MAX_DEPTH = 64
+MAX_STRUCTURE_BYTES = 32 * 2**20  # escaped, it still fits the 100 MB that safetensors allows a header
+
+_RESERVED = "rushlight."
+_VERSION, _STRUCTURE, _CHECKSUM = "rushlight.format_version", "rushlight.structure", "rushlight.crc32"
+_DTYPES = {
+    "BOOL": "b1", "U8": "u1", "I8": "i1", "U16": "u2", "I16": "i2", "U32": "u4", "I32": "i4",
+    "U64": "u8", "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8",
+}  # fmt: skip
+
+
+def save(obj: object, path: FilePath | IO[bytes], metadata: Mapping[str, str] | None = None) -> None:
+    """Write tensors, arrays and plain values, nested in dicts, lists and tuples, to a safetensors file.
+
+    The file at `path` is replaced only once the new one is wholly on disk. `metadata` is text that
+    `read_metadata` gives back. `safetensors.torch.load_file` reads a saved `state_dict` as it is.
+    """
+    header = dict(metadata or {})
+    for key, text in header.items():
+        if not isinstance(key, str) or not isinstance(text, str):
+            raise TypeError(f"save: metadata maps strings to strings, not {key!r} to {type(text).__name__}")
+        if key.startswith(_RESERVED):
+            raise ValueError(f"save: the metadata key {key!r} starts with {_RESERVED!r}, which is reserved")
+    arrays: dict[str, Array] = {}
+    structure = json.dumps(_encode(obj, (), arrays), separators=(",", ":"))
+    if len(structure) > MAX_STRUCTURE_BYTES:
+        raise ValueError("save: the plain values take more than 32 MiB; store long lists as tensors")
+    header |= {_VERSION: str(FORMAT_VERSION), _STRUCTURE: structure, _CHECKSUM: _checksum(structure, arrays)}
+
+    from safetensors import SafetensorError, numpy
+
+    if not isinstance(path, str | os.PathLike):
+        if not hasattr(path, "write"):
+            raise TypeError(f"save: the second argument is a path or a binary file, not {type(path).__name__}")
+        path.write(numpy.save(arrays, header))
+        return
+    with replacing(path) as draft:
+        try:
+            numpy.save_file(arrays, draft, header)
+        except SafetensorError as error:
+            code = re.search(r"os error (\d+)", str(error))
+            if code is None:
+                raise ValueError(f"save: cannot write {path}: {error}") from error
+            raise OSError(int(code[1]), f"save: {os.strerror(int(code[1]))}", os.fspath(path)) from error
+
+
+def load(path: FilePath | IO[bytes], map_location: object = None, *, weights_only: bool | None = None) -> Any:
+    """What `save` wrote or, from any other safetensors file, a dict of its tensors.
+
+    Reading never runs code, whatever `weights_only` says. A file that is damaged, of another kind or
+    of a newer format raises ValueError.
+    """
+    if map_location is not None and str(map_location).partition(":")[0] != "cpu":
+        raise ValueError(f"load: map_location can only be 'cpu', not {map_location!r}")
+    if isinstance(path, str | os.PathLike):
+        return _read(path, os.fspath(path))
+    with tempfile.TemporaryDirectory() as folder:  # safetensors reads metadata only from a path
+        copy = Path(folder, "copy")
+        with copy.open("wb") as file:
+            shutil.copyfileobj(path, file)
+        return _read(copy, "the given file")
+
+
+def read_metadata(path: FilePath) -> dict[str, str]:
+    """The `metadata` that was given to `save`. No tensor is read."""
+    with _opened(path, os.fspath(path)) as (_, header):
+        return {key: text for key, text in header.items() if not key.startswith(_RESERVED)}
+
+
+def check_writable(path: FilePath) -> Path:
+    """The file that writing to `path` replaces, with links followed. Raises if there can be none."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
+    if target.exists() and not target.is_file():
+        raise (IsADirectoryError if target.is_dir() else OSError)(f"cannot write {path}: it is not a file")
+    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise PermissionError(f"cannot write {path}: it or its folder is read-only")
+    return target
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """A new file to fill, which takes the place of `path` in one step if the block succeeds."""
+    target = check_writable(path)
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        draft.touch(exist_ok=False)
+        mode = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
+        yield draft
+        _sync(draft, os.O_RDWR)
+        draft.chmod(mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    if os.name == "posix":
+        _sync(target.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _checksum(structure: str, arrays: Mapping[str, Array]) -> str:
+    crc = zlib.crc32(structure.encode())
+    for _, array in sorted(arrays.items()):
+        crc = zlib.crc32(f"{array.dtype.str[1:]}{list(array.shape)}".encode(), crc)
+        crc = zlib.crc32(array.reshape(-1).data, crc)
+    return f"{crc:08x}"
+
+
+def _encode(value: object, keys: tuple[object, ...], arrays: dict[str, Array]) -> Any:
+    """The JSON form of `value`, which `keys` lead to. Its tensors are added to `arrays`."""
+    if len(keys) > MAX_DEPTH:
+        raise ValueError(f"save: the object contains itself, or is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, np.bool_ | np.integer | np.floating):
+        value = float(value) if isinstance(value, np.floating) else value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Mapping):
+        pairs = [[_encode_key(key), _encode(item, (*keys, key), arrays)] for key, item in value.items()]
+        return {"dict": pairs}
+    if isinstance(value, list | tuple):
+        items = [_encode(item, (*keys, index), arrays) for index, item in enumerate(value)]
+        return items if isinstance(value, list) else {"tuple": items}
+    name = ".".join(map(str, keys)) or "value"
+    if not isinstance(value, Tensor | np.ndarray):
+        hint = "save its state_dict()" if hasattr(value, "state_dict") else "convert it to plain values"
+        where = f" at {name!r}" if keys else ""
+        raise TypeError(f"save: a {type(value).__name__}{where} cannot be stored without pickle; {hint}")
+    array = value._value() if isinstance(value, Tensor) else value
+    if array.dtype.str[1:] not in _DTYPES.values():
+        raise TypeError(f"save: {name!r} has dtype {array.dtype}; only booleans and real numbers are stored")
+    while name in arrays or name == "__metadata__":
+        name += "~"
+    # safetensors copies raw memory and does not look at strides.
+    arrays[name] = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+    return {"tensor" if isinstance(value, Tensor) else "array": name}
+
+
+def _encode_key(key: object) -> Any:
+    if not (key is None or isinstance(key, str | int | float | np.number | np.bool_)):
+        raise TypeError(f"save: dict keys must be strings or numbers, not {key!r}")
+    return _encode(key, (), {})
+
+
+def _decode(node: Any, arrays: dict[str, Array], depth: int = 0) -> Any:
+    """The inverse of `_encode`. Takes each array out of `arrays`, so that none is used twice."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    if isinstance(node, list):
+        return [_decode(item, arrays, depth + 1) for item in node]
+    if not isinstance(node, dict):
+        return node
+    match list(node.items()):
+        case [("dict", list(pairs))]:
+            return {_decode(key, {}, depth + 1): _decode(item, arrays, depth + 1) for key, item in pairs}
+        case [("tuple", list(items))]:
+            return tuple(_decode(items, arrays, depth))
+        case [("float", str(text))]:
+            return float(text)
+        case [("tensor", str(name))]:
+            return wrap(arrays.pop(name))
+        case [("array", str(name))]:
+            return arrays.pop(name)
+    raise ValueError("it holds an unknown kind of value")
+
+
+@contextmanager
+def _opened(path: FilePath, shown: str) -> Iterator[tuple[Any, dict[str, str]]]:
+    """A safetensors reader and the file's metadata, if this release knows the format."""
+    from safetensors import SafetensorError, safe_open
+
+    if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
+        raise ValueError(f"load: {shown} is not a regular file")
+    with open(path, "rb") as file:
+        start = file.read(4)
+    try:
+        with safe_open(path, framework="np") as reader:
+            header = reader.metadata() or {}
+            version = header.get(_VERSION, str(FORMAT_VERSION))
+            if version != str(FORMAT_VERSION):
+                raise ValueError(
+                    f"load: {shown} has format version {version[:20]!r}, but this rushlight reads version "
+                    f"{FORMAT_VERSION}; a newer rushlight may read it"
+                )
+            yield reader, header
+    except SafetensorError as error:
+        if start == b"PK\x03\x04" or start[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
+            raise ValueError(
+                f"load: {shown} is a pickle or zip archive, as torch.save writes, not a safetensors file; "
+                "in PyTorch, write it with safetensors.torch.save_file(model.state_dict(), path)"
+            ) from None
+        raise ValueError(f"load: {shown} is truncated, damaged or not a safetensors file ({error})") from None
+
+
+def _read(path: FilePath, shown: str) -> Any:
+    arrays: dict[str, Array] = {}
+    with _opened(path, shown) as (reader, header):
+        for name in reader.keys():  # noqa: SIM118 (the reader cannot be iterated)
+            dtype = reader.get_slice(name).get_dtype()
+            if dtype not in _DTYPES:
+                raise ValueError(f"load: {name!r} in {shown} has dtype {dtype}; convert it to float32 first")
+            try:
+                arrays[name] = reader.get_tensor(name)
+            except (ValueError, OverflowError) as error:
+                raise ValueError(f"load: {shown} is damaged: {name!r} has an impossible shape") from error
+    if not any(key.startswith(_RESERVED) for key in header):
+        return {name: wrap(array) for name, array in arrays.items()}
+    structure = header.get(_STRUCTURE, "")
+    if len(structure) > MAX_STRUCTURE_BYTES or header.get(_CHECKSUM) != _checksum(structure, arrays):
+        raise ValueError(f"load: {shown} is damaged or was altered: its contents do not match its checksum")
+    try:
+        return _decode(json.loads(structure), arrays)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ValueError(f"load: {shown} is damaged: its structure is invalid ({error})") from None
