@@ -59,7 +59,9 @@ def save(obj: object, path: FilePath | IO[bytes], metadata: Mapping[str, str] | 
 
     if not isinstance(path, str | os.PathLike):
         if not hasattr(path, "write"):
-            raise TypeError(f"save: the second argument is a path or a binary file, not {type(path).__name__}")
+            raise TypeError(
+                f"save: the second argument is a path or a binary file, not {type(path).__name__}"
+            )
         path.write(numpy.save(arrays, header))
         return
     with replacing(path) as draft:

@@ -1,0 +1,86 @@
+"""Running a model over many rows, in evaluation mode and without gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from rushlight import nn
+from rushlight._autograd.modes import no_grad
+from rushlight._autograd.variable import wrap
+from rushlight._ops.base import Array
+from rushlight._tensor import Tensor
+from rushlight.training._data import Rows
+from rushlight.training._modes import check_model, evaluating
+from rushlight.training._objective import Loss, Objective, Tally
+
+
+def predict(model: nn.Module, x: Any, *, batch_size: int | None = None) -> Array:
+    """The model's outputs for the rows of `x`: an array, tensor, memory map, DataFrame or dataset.
+
+    Runs in evaluation mode and leaves the modes as they were. The batch size follows from the size
+    of a row unless it is given.
+    """
+    check_model(model, "predict")
+    rows = Rows(x, "predict", labelled=False)
+    count = len(rows)
+    if count == 0 and rows.dataset is not None:
+        raise ValueError("predict: the dataset is empty, so the shape of the result is unknown")
+    size = 1 if count == 1 and batch_size is None else _batch_size(rows, batch_size)
+    with evaluating(model), no_grad():
+        if count <= size:
+            return np.array(checked_output(model(wrap(rows.take(slice(size))[0])), "predict"), order="C")
+        for start in range(0, count, size):
+            inputs = rows.take(slice(start, start + size))[0]
+            output = checked_output(model(wrap(inputs)), "predict", len(inputs))
+            if start == 0:
+                result = np.empty((count, *output.shape[1:]), output.dtype)
+            result[start : start + size] = output
+    return result
+
+
+def evaluate(model: nn.Module, data: Any, *, loss: Loss, batch_size: int | None = None) -> dict[str, float]:
+    """The mean "loss" per row of `data`, a pair (x, y) or a dataset, and for classifiers the "accuracy".
+
+    Runs in evaluation mode and leaves the modes as they were.
+    """
+    check_model(model, "evaluate")
+    rows, objective = Rows(data, "evaluate"), Objective(loss, "evaluate")
+    size = _batch_size(rows, batch_size)
+    batches = (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))
+    return score(model, objective, batches).metrics()
+
+
+def score(model: nn.Module, objective: Objective, batches: Iterable[list[Array]]) -> Tally:
+    tally = Tally(objective)
+    with evaluating(model), no_grad():
+        for x, y in batches:
+            output = model(wrap(x))
+            values = checked_output(output, objective.operation, len(y))
+            tally.add([float(objective(output, y, None))], [values], y, None)
+    return tally
+
+
+def checked_output(output: object, operation: str, rows: int | None = None) -> Array:
+    if not isinstance(output, Tensor):
+        raise TypeError(f"{operation}: the model must return one tensor, not {type(output).__name__}")
+    values: Array = output._value()
+    if rows == 1 and values.shape[:1] != (1,):  # the model's `squeeze()` took the batch axis too
+        return values[None]
+    if rows is not None and values.shape[:1] != (rows,):
+        raise ValueError(f"{operation}: the model turned {rows} rows into an output of shape {values.shape}")
+    return values
+
+
+def checked_count(value: object, operation: str, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{operation}: {name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def _batch_size(rows: Rows, given: int | None) -> int:
+    if given is None:
+        return rows.evaluation_batch_size()
+    return checked_count(given, rows.operation, "batch_size", 1)

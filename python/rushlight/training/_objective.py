@@ -1,0 +1,167 @@
+"""A loss function together with what follows from it: row weights, averaging and accuracy."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rushlight import nn
+from rushlight._autograd.variable import wrap
+from rushlight._ops.base import Array
+from rushlight._tensor import Tensor
+from rushlight.nn import functional as F
+from rushlight.training._data import as_array
+
+Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+_MODULES: dict[Any, Callable[[], Loss]] = {
+    F.cross_entropy: nn.CrossEntropyLoss,
+    F.nll_loss: nn.NLLLoss,
+    F.binary_cross_entropy_with_logits: nn.BCEWithLogitsLoss,
+    F.binary_cross_entropy: nn.BCELoss,
+    F.mse_loss: nn.MSELoss,
+    F.l1_loss: nn.L1Loss,
+}
+
+
+class Objective:
+    def __init__(self, loss: Any, operation: str, weighted: bool = False) -> None:
+        if isinstance(loss, type) or not callable(loss):
+            raise TypeError(
+                f"{operation}: loss must be a function of (output, target), such as nn.CrossEntropyLoss() "
+                f"with its parentheses, not {loss!r}"
+            )
+        loss = next((module() for function, module in _MODULES.items() if function is loss), loss)
+        self.operation = operation
+        self.name = loss.__name__ if hasattr(loss, "__name__") else type(loss).__name__
+        self.sums = getattr(loss, "reduction", None) == "sum"
+        self.multiclass = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss)
+        self.regression = isinstance(loss, nn.MSELoss | nn.L1Loss)
+        self.threshold = 0.0 if isinstance(loss, nn.BCEWithLogitsLoss) else None
+        if isinstance(loss, nn.BCELoss):
+            self.threshold = 0.5
+        if weighted and hasattr(loss, "reduction"):
+            loss = copy.copy(loss)
+            loss.reduction = "none"
+        self.loss: Any = loss
+
+    def __call__(self, output: Tensor, y: Array, weights: Array | None) -> Tensor:
+        """The loss of one batch, as a single number."""
+        losses: Tensor = self.loss(output, wrap(y))
+        if not isinstance(losses, Tensor):
+            raise TypeError(f"{self.operation}: loss must return a tensor, not {type(losses).__name__}")
+        if weights is None:
+            if not losses.shape:
+                return losses
+            return losses.sum() / self.masses(y, None).sum() if self._has_labels(y) else losses.mean()
+        if losses.shape[:1] != (len(y),):
+            raise ValueError(
+                f"{self.operation}: class_weight and sample_weight need a loss for each row; use a loss "
+                "from nn, or a function that does not reduce, as with reduction='none'"
+            )
+        divisor = 1.0 if self.sums else float(self.masses(y, weights).sum())
+        if not self.sums and not self._has_labels(y):
+            divisor *= losses.numel() / len(y)
+        factors = (weights / (divisor or 1.0)).reshape(-1, *[1] * (losses.ndim - 1))
+        weighted: Tensor = (losses * wrap(factors)).sum()
+        return weighted
+
+    def _has_labels(self, y: Array) -> bool:
+        return self.multiclass and y.dtype.kind != "f"
+
+    def masses(self, y: Array, weights: Array | None) -> Array:
+        """What each row adds to the divisor of a mean loss."""
+        masses = np.ones(len(y))
+        if self._has_labels(y) and not self.sums:
+            masses = (y != self.loss.ignore_index).astype(np.float64)
+            if self.loss.weight is not None:
+                masses *= np.asarray(self.loss.weight).take(y, mode="clip")
+            masses = masses.reshape(len(y), -1).sum(1) if y.ndim > 1 else masses
+        return masses if weights is None else masses * weights
+
+    def hits(self, output: Array, y: Array) -> tuple[int, int]:
+        """How many predictions are right, and how many there are: none if the task has no classes."""
+        if self.threshold is not None:
+            right = (output > self.threshold).ravel() == (y > 0.5).ravel()
+            return int(np.count_nonzero(right)), right.size
+        if self.regression or output.ndim < 2 or not output.size:
+            return 0, 0
+        if self.multiclass and not self._has_labels(y) and y.shape == output.shape:
+            y = y.argmax(1)
+        labels = y.dtype.kind != "f" and output.shape[1] > 1 and y.size * output.shape[1] == output.size
+        if not (self.multiclass or labels):
+            return 0, 0
+        counted = y.ravel() != getattr(self.loss, "ignore_index", -100)
+        right = output.argmax(1).ravel() == y.ravel()
+        return int(np.count_nonzero(right & counted)), int(np.count_nonzero(counted))
+
+    def classes(self, y: Array) -> Array | None:
+        """One class for each row, or None if the targets are not of that kind."""
+        if self.multiclass and y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind == "f":
+            return np.asarray(y.argmax(1))
+        if y.size != len(y) or (y.dtype.kind == "f" and not (y == np.clip(y.round(), -(2**31), 2**31)).all()):
+            return None
+        return y.astype(np.int64).ravel()
+
+    def row_weights(self, y: Array, training: Array, class_weight: Any) -> Array:
+        """The weight of each row's class. "balanced" counts the classes among the `training` rows."""
+        classes = self.classes(y)
+        if classes is None:
+            raise ValueError("fit: class_weight needs targets that are one class label per row")
+        present, inverse = np.unique(classes, return_inverse=True)
+        used = present != getattr(self.loss, "ignore_index", -100)
+        table = np.ones(len(present))
+        if isinstance(class_weight, str):
+            if class_weight != "balanced":
+                raise ValueError(f"fit: class_weight is 'balanced', a dict or a list, not {class_weight!r}")
+            counts = np.bincount(inverse[training], minlength=len(present)) * used
+            table = counts.sum() / (max(1, np.count_nonzero(counts)) * np.maximum(counts, 1))
+        elif isinstance(class_weight, Mapping):
+            unknown = [key for key in class_weight if key not in present.tolist()]
+            table[used] = [class_weight.get(label, 1.0) for label in present[used].tolist()]
+            if unknown and not all(label in class_weight for label in present[used].tolist()):
+                raise ValueError(f"fit: class_weight names the class {unknown[0]!r}, which no row has")
+        else:
+            listed = as_array(class_weight, "fit", "class weights")
+            if listed.ndim != 1 or not np.isin(present[used], np.arange(len(listed))).all():
+                raise ValueError(
+                    f"fit: class_weight has shape {listed.shape}, but the labels run from "
+                    f"{present[used].min()} to {present[used].max()}"
+                )
+            table[used] = listed[present[used]]
+        return checked_weights(table, len(table), "class_weight")[inverse]
+
+
+def checked_weights(values: Any, count: int, name: str) -> Array:
+    weights = as_array(values, "fit", name).astype(np.float32)
+    if weights.shape != (count,):
+        raise ValueError(f"fit: {name} must have shape ({count},), one number per row, not {weights.shape}")
+    if not (np.isfinite(weights).all() and (weights >= 0).all()):
+        raise ValueError(f"fit: {name} must be finite and not negative")
+    return weights
+
+
+class Tally:
+    """Loss and accuracy over many batches, weighted so that the batch size makes no difference."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.totals = np.zeros(4)  # loss, mass, right predictions, predictions
+
+    def add(self, losses: list[float], outputs: list[Array], y: Array, weights: Array | None) -> None:
+        """Count consecutive batches, whose targets together are `y`."""
+        objective = self.objective
+        starts = np.cumsum([0, *map(len, outputs[:-1])])
+        masses = np.add.reduceat(objective.masses(y, weights), starts)
+        # A batch with no mass has a mean of 0 / 0.
+        loss = sum(losses) if objective.sums else (np.where(masses > 0, losses, 0.0) * masses).sum()
+        output = outputs[0] if len(outputs) == 1 or objective.regression else np.concatenate(outputs)
+        self.totals += (loss, masses.sum(), *objective.hits(output, y))
+
+    def metrics(self) -> dict[str, float]:
+        loss, mass, right, predictions = self.totals.tolist()
+        accuracy = {"accuracy": right / predictions} if predictions else {}
+        return {"loss": loss / mass if mass else float("nan"), **accuracy}
