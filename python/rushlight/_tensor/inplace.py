@@ -1,0 +1,141 @@
+"""In-place methods. Autograd follows a change where it has to; otherwise it is a plain write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from rushlight._autograd.variable import Variable, is_followed, update
+from rushlight._ops.binary import BINARY, compute
+from rushlight._ops.numerics import OperandError, quiet
+from rushlight._random import Generator
+from rushlight._tensor import arithmetic, sampling
+from rushlight._tensor.arithmetic import binary, working_dtype
+from rushlight._tensor.dtypes import CATEGORY, DType
+from rushlight._tensor.indexing import setitem
+from rushlight._tensor.operands import Operand, converted, require_operand
+
+if TYPE_CHECKING:
+    from rushlight._tensor.tensor import Tensor
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def _check_fit(name: str, target: Tensor, dtype: DType) -> None:
+    if CATEGORY[dtype.kind] > CATEGORY[target.dtype.kind]:
+        raise OperandError(f"{name}_: a {dtype} result cannot be stored in a tensor of {target.dtype}")
+
+
+def _misfit(name: str, target: Tensor, shape: tuple[int, ...]) -> OperandError:
+    return OperandError(f"{name}_: shape {shape} does not fit in place into shape {target.shape}")
+
+
+def _assign(name: str, target: Tensor, result_of: Callable[[Tensor], Tensor], *operands: object) -> Tensor:
+    def fitted(old: Tensor) -> Tensor:
+        result = result_of(old)
+        _check_fit(name, target, result.dtype)
+        if result._shape() != target._shape():
+            raise _misfit(name, target, result.shape)
+        return converted(result, target.dtype)
+
+    if is_followed(target, *operands):
+        update(target, fitted)
+    else:
+        values = fitted(target)._value()
+        np.copyto(target._writable(), values)
+    return target
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, _Arguments], Tensor],
+) -> Callable[Concatenate[Tensor, _Arguments], Tensor]:
+    """The method that stores the result of `function` in its first argument."""
+    name = function.__name__
+
+    def method(self: Tensor, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor:
+        return _assign(name, self, lambda old: function(old, *args, **kwargs), *args, *kwargs.values())
+
+    method.__name__ = method.__qualname__ = f"{name}_"
+    method.__doc__ = f"`{name}`, in place."
+    return method
+
+
+def _accumulate(name: str, target: Tensor, other: Operand) -> Tensor:
+    """`target = name(target, other)`, with no temporary where autograd is not involved."""
+    operand: Any = require_operand(f"{name}_", other)
+    if is_followed(target, operand) or not isinstance(BINARY[name].function, np.ufunc):
+        return _assign(
+            name, target, lambda old: binary(name, old, old if operand is target else operand), operand
+        )
+    dtype = working_dtype(name, target, operand)
+    _check_fit(name, target, dtype)
+    if isinstance(operand, Variable):
+        operand = operand._value()
+        if (
+            operand.shape != target._shape()
+            and np.broadcast_shapes(operand.shape, target.shape) != target.shape
+        ):
+            raise _misfit(name, target, operand.shape)
+    array = target._writable()
+    compute(name, array, operand, dtype, array)
+    return target
+
+
+def operator(name: str) -> arithmetic.Operator:
+    return lambda self, other: _accumulate(name, self, other)
+
+
+def operators(name: str) -> tuple[arithmetic.Operator, arithmetic.Operator, arithmetic.Operator]:
+    """The methods for `x + y`, `y + x` and `x += y`, or their like."""
+    return arithmetic.operator(name), arithmetic.operator(name, reflected=True), operator(name)
+
+
+def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input += alpha * other."""
+    return _accumulate("add", input, other if alpha == 1 else other * alpha)
+
+
+def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input -= alpha * other."""
+    return _accumulate("sub", input, other if alpha == 1 else other * alpha)
+
+
+def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Take the values of `src`, broadcast and converted."""
+    setitem(input, ..., src)
+    return input
+
+
+@quiet
+def fill_(input: Tensor, value: Operand) -> Tensor:
+    """Set every element to one number."""
+    if getattr(value, "ndim", 0):
+        raise OperandError("fill_: the value must be one number; use copy_()")
+    if isinstance(value, int | float) and not is_followed(input):
+        input._writable().fill(value)
+        return input
+    return copy_(input, value)
+
+
+def zero_(input: Tensor) -> Tensor:
+    return fill_(input, 0)
+
+
+def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with values drawn evenly from [a, b)."""
+    return copy_(input, sampling.uniform("uniform_", input.shape, input.dtype, a, b, generator))
+
+
+def normal_(
+    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with values drawn from a normal distribution."""
+    return copy_(input, sampling.normal(mean, std, input.shape, generator=generator, dtype=input.dtype))
+
+
+def bernoulli_(input: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones at probability `p`, and zeros."""
+    probabilities = converted(p, np.dtype(np.float64)).expand(input.shape)
+    return copy_(input, sampling.bernoulli(probabilities, generator=generator))
