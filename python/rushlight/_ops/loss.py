@@ -7,6 +7,7 @@ import numpy as np
 
 from rushlight import _native
 from rushlight._ops.base import Array, Gradients, Op, Shape
+from rushlight._ops.numerics import OperandError
 
 Reduction: TypeAlias = Literal["none", "mean", "sum"]
 PointwiseKind: TypeAlias = Literal["bce_with_logits", "bce", "mse", "l1"]
@@ -62,7 +63,7 @@ class PointwiseLoss(_Loss):
         self.target_shape = target.shape
         if target.shape != x.shape:
             if not pairs(x.shape, target.shape):
-                raise ValueError(
+                raise OperandError(
                     f"{self.name}: the input has shape {x.shape} but the target {target.shape}; "
                     "they must be equal, or be (N, 1) and (N,)"
                 )
@@ -80,7 +81,7 @@ class PointwiseLoss(_Loss):
         try:
             return np.broadcast_to(factor, shape)
         except ValueError:
-            raise ValueError(
+            raise OperandError(
                 f"{self.name}: a {role} of shape {factor.shape} does not broadcast to the input's {shape}"
             ) from None
 
@@ -126,7 +127,7 @@ class ClassLoss(_Loss):
         self.positions = positions = x.shape[:1] + x.shape[2:] if x.ndim > 1 else ()
         if labels.shape != positions or not x.ndim:
             if not (pairs(positions, labels.shape) or (x.ndim == 1 and labels.shape == (1,))):
-                raise ValueError(
+                raise OperandError(
                     f"{self.name}: the input has shape {x.shape} but the labels {labels.shape}; an input "
                     "(N, C, d...) takes labels (N, d...)"
                 )
@@ -145,7 +146,9 @@ class ClassLoss(_Loss):
             whole = labels.astype(np.int64)
         wrong = whole != labels
         if wrong.any():
-            raise ValueError(f"{self.name}: class labels must be whole numbers, but one is {labels[wrong][0]}")
+            raise OperandError(
+                f"{self.name}: class labels must be whole numbers, but one is {labels[wrong][0]}"
+            )
         return whole
 
     def _evaluate(self, with_grad: bool) -> tuple[Array, Array | None]:
@@ -167,4 +170,7 @@ class ClassLoss(_Loss):
         return by_x, None, None
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"ignore_index": self.ignore_index, "label_smoothing": self.label_smoothing}
+        return super().options() | {
+            "ignore_index": self.ignore_index,
+            "label_smoothing": self.label_smoothing,
+        }

@@ -1,0 +1,88 @@
+"""Layers and functions that only rearrange values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._ops.pad import Pad
+from rushlight._tensor import Tensor, as_input
+from rushlight._tensor.operands import apply, wrap
+from rushlight.nn._arguments import borrowed, settings, shape_error
+from rushlight.nn._module import Module
+
+
+def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """`pad` is (left, right, top, bottom, ...), from the last dimension back. A negative amount crops."""
+    x = as_input(input)
+    if mode != "constant":
+        raise ValueError(f"pad: mode={mode!r} is not supported, only 'constant'")
+    if len(pad) % 2 or len(pad) > 2 * x.ndim:
+        raise shape_error("pad", x, f"expected two amounts for each of its last dimensions, not {tuple(pad)}")
+    amounts = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2], strict=True))
+    if any(size + min(a, 0) + min(b, 0) < 0 for size, (a, b) in zip(x.shape, amounts, strict=True)):
+        raise shape_error("pad", x, f"{tuple(pad)} crops more than there is")
+    return apply(Pad(amounts, value or 0), x)
+
+
+def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+    """Labels (...) -> int64 (..., num_classes). By default the largest label is the last class."""
+    tensor = as_input(tensor)
+    labels = tensor._value()
+    if labels.dtype.kind not in "iu":
+        raise TypeError(f"one_hot: labels must be integers, not {labels.dtype}; call .long() first")
+    if num_classes == -1:
+        num_classes = int(labels.max()) + 1
+    outside = labels[(labels < 0) | (labels >= num_classes)]
+    if outside.size:
+        raise ValueError(f"one_hot: label {outside[0]} is out of range for {num_classes} classes")
+    matches: Tensor = tensor.unsqueeze(-1) == wrap(np.arange(num_classes))
+    return matches.long()
+
+
+class Identity(Module):
+    """Returns its input. As in PyTorch it takes any arguments, so it can stand in for any layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return borrowed(input) if isinstance(input, np.ndarray) else input
+
+
+class Flatten(Module):
+    """Joins the dimensions from `start_dim` to `end_dim`: by default (N, ...) -> (N, features)."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim = start_dim
+        self.end_dim = end_dim
+
+    def forward(self, input: Any) -> Tensor:
+        x = borrowed(input)
+        try:
+            return x.flatten(self.start_dim, self.end_dim)
+        except (ValueError, IndexError) as error:
+            raise shape_error(self, x, error) from None
+
+    def extra_repr(self) -> str:
+        return settings(self, "start_dim", "end_dim")
+
+
+class Unflatten(Module):
+    """Splits dimension `dim` into `unflattened_size`, of which one may be -1."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        self.dim = dim
+        self.unflattened_size = unflattened_size
+
+    def forward(self, input: Any) -> Tensor:
+        x = borrowed(input)
+        try:
+            return x.unflatten(self.dim, self.unflattened_size)
+        except (ValueError, IndexError) as error:
+            raise shape_error(self, x, error) from None
+
+    def extra_repr(self) -> str:
+        return settings(self, "dim", "unflattened_size")

@@ -1,0 +1,5 @@
+"""Tools around the layer API."""
+
+from rushlight.utils import data
+
+__all__ = ["data"]
