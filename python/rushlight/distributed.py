@@ -1,4 +1,4 @@
-"""Data-parallel training over MPI. Call `init()`, and start the script with `mpiexec -n 4 python train.py`."""
+"""Data-parallel training over MPI. Call `init()`, and start with `mpiexec -n 4 python train.py`."""
 
 from __future__ import annotations
 

@@ -265,8 +265,8 @@ class _Loop:
             and scheduler.last_epoch + remaining * steps > scheduler.total_steps
         ):
             raise ValueError(
-                f"fit: OneCycleLR has {scheduler.total_steps - scheduler.last_epoch} steps left, but it steps "
-                f"after every batch, and {remaining} epochs of {steps} batches need {remaining * steps}"
+                f"fit: OneCycleLR has {scheduler.total_steps - scheduler.last_epoch} steps left, but it "
+                f"steps after every batch, and {remaining} epochs of {steps} batches need {remaining * steps}"
             )
 
     def _out_of_patience(self) -> bool:

@@ -34,7 +34,7 @@ def graph(loss: Tensor, names: Mapping[str, Tensor] | nn.Module | None = None) -
     root = loss._edge()
     if root is None:
         raise ValueError(
-            "graph: this tensor has no graph; compute it, outside no_grad, from tensors with requires_grad=True"
+            "graph: this tensor has no graph; compute it outside no_grad, from tensors that require grad"
         )
     named = names.named_parameters() if isinstance(names, nn.Module) else (names or {}).items()
     labels: dict[Node | None, str] = {}

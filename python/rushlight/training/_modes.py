@@ -42,8 +42,8 @@ class evaluating:
             others = _evaluations.get(id(self.model), [])
             if others:
                 self.found = others[0].found
-            elif any(mode for _, mode in (found := _modes(self.model))):
-                self.found = found
+            elif any(module.training for module in self.model.modules()):
+                self.found = _modes(self.model)
                 self.model.eval()
             _evaluations[id(self.model)] = [*others, self]
 
