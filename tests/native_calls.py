@@ -137,7 +137,7 @@ def cap_memory(extra):
     """Allow `extra` more bytes of address space. ASan needs terabytes of it, and has a cap of its own."""
     if "asan" not in os.environ.get("LD_PRELOAD", ""):
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + extra, used + extra))
+        resource.setrlimit(resource.RLIMIT_AS, (used + extra, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
 def main(algorithm):

@@ -52,14 +52,14 @@ def test_arrays_that_do_not_fit_each_other_are_refused():
     assert set(accepted) <= {("matmul", 1), ("chain_forward", 0), ("conv_backward", 4)}
 
 
-@pytest.mark.parametrize("spoil", [lambda a: a.astype("f8"), lambda a: a.setflags(write=False) or a])
-def test_an_update_that_could_not_be_stored_is_refused(spoil):
-    with pytest.raises((ValueError, TypeError)):
+def test_an_update_that_could_not_be_stored_changes_nothing():
+    first, frozen = ones(2), ones(2)
+    frozen.setflags(write=False)
+    with pytest.raises(ValueError, match="read-only"):
         _native.norm_coefficients(
-            (5, 2), _native.moments(ones(5, 2)), spoil(ones(2)), ones(2), None, None, 0.1, 1e-5
+            (5, 2), _native.moments(3 * ones(5, 2)), first, frozen, None, None, 0.1, 1e-5
         )
-    first = ones(4)
-    slots = [(first, ones(4), None, None), (spoil(ones(4)), ones(4), None, None)]
-    with pytest.raises((ValueError, TypeError)):
+    slots = [(parameter, ones(2), None, None) for parameter in (first, frozen)]
+    with pytest.raises(ValueError, match="read-only"):
         _native.optimizer_step("sgd", (0.1, 0.0, False, 0.0, 0.0, False), slots)
     assert (first == 1).all()

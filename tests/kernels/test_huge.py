@@ -29,7 +29,7 @@ def test_a_65x65_kernel_needs_no_patch_matrix():
         from checks import EPS, differentiate, normal
 
         rng = np.random.default_rng(0)
-        x, weight, upstream = normal(rng, 1, 1, 1000, 1000), normal(rng, 1, 1, 65, 65), normal(rng, 1, 1, 936, 936)
+        x, weight, upstream = (normal(rng, 1, 1, side, side) for side in (1000, 65, 936))
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         arrays = differentiate(rl.nn.functional.conv2d, [x, weight], upstream)
         print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / x.nbytes)

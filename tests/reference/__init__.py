@@ -8,7 +8,7 @@ from reference.activations import ACTIVATIONS, activation, log_softmax, softmax
 from reference.losses import class_loss, pointwise_loss
 from reference.normalization import batch_norm, running_statistics
 from reference.optimizers import adam, rmsprop, sgd
-from reference.pooling import adaptive_avg_pool, avg_pool, max_pool, pooled_size
+from reference.pooling import adaptive_avg_pool, avg_pool, contested_maxima, max_pool, pooled_size
 from reference.products import conv, linear, matmul
 from reference.resampling import warp
 
@@ -20,6 +20,7 @@ __all__ = [
     "avg_pool",
     "batch_norm",
     "class_loss",
+    "contested_maxima",
     "conv",
     "linear",
     "log_softmax",

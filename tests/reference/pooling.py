@@ -51,6 +51,17 @@ def max_pool(x, *, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=Fa
     return best, backward
 
 
+def contested_maxima(x, margin, *, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False):
+    """The pixels that could win or lose a window of `max_pool` if each of `x` moved by its `margin`."""
+    windows = _Windows(x.shape, kernel_size, stride, padding, dilation, ceil_mode)
+    padded, margin, real = windows.pad(double(x)), windows.pad(margin), windows.pad(np.ones(x.shape, bool))
+    values = np.array([np.where(real[pixels], padded[pixels], -np.inf) for pixels in windows.taps])
+    margins = np.array([margin[pixels] for pixels in windows.taps])
+    rivals = values + margins >= (values - margins).max(0)
+    contested = (rivals.sum(0) > 1) & (rivals * margins).any(0)
+    return windows.scatter(x, rivals & contested)[0] > 0
+
+
 def avg_pool(
     x, *, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None
 ):
