@@ -51,6 +51,7 @@ class Recipe(Deferred):
         self.shape = shape
         self.storages = storages
         self.tracked = False
+        self.joined = False  # whether it extends the recipe of its input
 
     def run(self) -> Array:
         if self.layer is not None:
@@ -68,20 +69,17 @@ class ChainNode(Node):
     def label(self) -> str:
         return self.name if self.chain is None else self.chain.label()
 
-    def prepare(self) -> None:
+    def differentiated(self) -> Node:
         """Step back one stage at a time if someone wants the gradient of an intermediate."""
         inner = self.inner
         while inner is not None and not inner.keeps_grad and inner.hooks is None:
             inner = inner.inner
         if inner is None or self.inner is None or self.chain is None or self.inner.chain is None:
-            return
-        self.check()
+            return self
         last = self.chain.last_stage(self.inner.chain.run(True))
         if last.pool is not None:
             last.run(True)
-        self.op = self.chain = last
-        self.parents = (self.inner, None, None, None if last.residual is None else self.parents[3])
-        self.inner = None
+        return Node(last, (self.inner, None, None, None if last.residual is None else self.parents[3]), self.shape)
 
     def release(self) -> None:
         if self.chain is not None and self.shown_value is not None:
@@ -177,7 +175,9 @@ def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
     if joins and recipe is not None and recipe.stage < stage and (recipe.layer is None or not tracked):
         chain = Chain(None) if recipe.chain is None else recipe.chain.copy()
-        return Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
+        longer = Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
+        longer.joined = True
+        return longer
     source = x._value()
     return Recipe(None, Chain(source), stage, source.shape, (x._storage,))
 
@@ -190,7 +190,7 @@ def _staged(
     if source is None and weight is None and bias is None and residual is None:
         return _defer(x, recipe, None, modes)
     inner: ChainNode | None = None
-    if source is not None and x._recipe is not None and isinstance(source, ChainNode):
+    if recipe.joined and isinstance(source, ChainNode):
         inner = source
         source, weight, bias, earlier = inner.parents
         residual = earlier if residual is None else residual

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 class Step(NamedTuple):
     """One recorded operation, unfused. Tensors are the same value where they are the same object.
 
-    A step named "assign" gives its output, an existing tensor, the value of its input from then on.
+    A step named "assign" gives its output, an existing tensor, the value of its input from then on;
+    its option "before" is the value until then.
     """
 
     name: str

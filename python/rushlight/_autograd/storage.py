@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 from weakref import ref
 
@@ -22,7 +23,8 @@ def register_pending(tensor: Any) -> None:
     _pending[id(reference)] = reference
     if len(_pending) > MAX_PENDING:
         for oldest in _still_pending()[: -(MAX_PENDING // 2)]:
-            oldest._value()
+            with contextlib.suppress(MemoryError):  # that is for its own reader to see
+                oldest._value()
 
 
 def _still_pending() -> list[Any]:
@@ -56,10 +58,10 @@ class Storage:
         """Compute what was deferred over this memory, and forget what was cached from it."""
         self.packed = None
         if self.awaited:
-            self.awaited = False
             for reader in _still_pending():
                 if reader._waits_on(self):
                     reader._value()
+            self.awaited = False
 
     def before_write(self) -> None:
         if self.stand_in:

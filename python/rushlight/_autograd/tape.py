@@ -43,14 +43,15 @@ class Node:
     def label(self) -> str:
         return self.name
 
-    def prepare(self) -> None:
-        """Called just before backward reads `op` and `parents`."""
+    def differentiated(self) -> Node:
+        """The node whose `op` and `parents` this backward pass uses in place of this one's."""
+        return self
 
     def release(self) -> None:
         self.op = None
         self.guards = []
 
-    def check(self) -> Op:
+    def check(self) -> None:
         if self.op is None:
             raise RuntimeError(
                 f"backward: the graph through {self.label()} was freed by an earlier backward(); pass "
@@ -62,7 +63,6 @@ class Node:
                     f"backward: a tensor that {self.label()} needs for its gradient was modified by an "
                     "in-place operation after the forward pass; modify a .clone() instead"
                 )
-        return self.op
 
     def add_to_grad(self, grad: Array, owned: bool) -> None:
         total = self.grad
@@ -110,16 +110,18 @@ def _propagate(root: Node, grad: Array, retain_graph: bool) -> list[Gathered]:
             node.shown_grad, entry.owned = entry.grad, False
         elif node.keeps_grad:
             entry.owned = False
-        node.prepare()
-        op: Op = node.check()
-        first: Node | None = node.parents[0]
+        node.check()
+        step: Node = node.differentiated()
+        op: Op | None = step.op
+        assert op is not None
+        first: Node | None = step.parents[0]
         so_far: Gathered | None = None if first is None else gathered.get(first.rank)
         total = so_far.grad if so_far is not None and so_far.owned else None
-        needs = [parent is not None for parent in node.parents]
+        needs = [parent is not None for parent in step.parents]
         grads = op.backward_in_place(entry.grad, needs, entry.owned, total)
         fresh = op.fresh_gradients
         parent: Node | None
-        for index, parent in enumerate(node.parents):
+        for index, parent in enumerate(step.parents):
             if parent is None or grads[index] is None:
                 continue
             share = np.asarray(grads[index])

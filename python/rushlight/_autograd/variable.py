@@ -213,6 +213,7 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
     storage = target._storage
     private = not storage.aliased and target._leaf is None and (modes.tracking or target._node is None)
     replace = (private and not storage.stand_in) or (replace_stand_in and storage.stand_in)
+    before = None if modes.steps is None else target._value().copy()
     result: Variable = compute(target if replace or not modes.tracking else apply(Clone(), target))
     if result._shape() != target._shape():
         raise ValueError(
@@ -229,8 +230,7 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
             window = WriteWindow(base._array, target._array)
             base._node = Node(window, (base._node, result._node), base._shape())
     if modes.steps is not None:
-        name = "assign" if replace or not storage.aliased else "in-place write to shared memory"
-        modes.steps.append(Step(name, (result,), target, {}))
+        modes.steps.append(Step("assign", (result,), target, {"before": before}))
 
 
 def _become(target: Variable, result: Variable) -> None:

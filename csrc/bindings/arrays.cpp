@@ -1,0 +1,208 @@
+#include "bindings/arrays.h"
+
+#include <cstring>
+#include <new>
+
+namespace rl::bindings {
+namespace {
+
+// The axis that is `position` places from the fastest-moving one.
+std::size_t axis_at(std::size_t position, std::size_t count, Layout layout) {
+  if (layout == Layout::kRowMajor || count < 3 || count > 4) return count - 1 - position;
+  if (position == 0) return 1;
+  return position == count - 1 ? 0 : count - position;
+}
+
+bool is_float32(py::handle value) {
+  return py::isinstance<py::array_t<float>>(value) &&
+         (py::reinterpret_borrow<py::array>(value).flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
+}
+
+void copy_floats(const float* from, float* to, Index count) {
+  const Pieces spans{count, 16 << 10};
+  parallel_for(spans.count(), count / 4, [&](Index i) {
+    std::memcpy(to + spans[i].begin, from + spans[i].begin, spans[i].size() * sizeof(float));
+  });
+}
+
+bool add_into(py::handle total, py::handle addend) {
+  if (!is_float32(total) || !is_float32(addend)) return false;
+  const Floats sum = Floats::from(total);
+  const Floats term = Floats::from(addend);
+  if (!same(sum.shape(), term.shape()) || !sum.writable() || !sum.is(sum.nearest_layout())) return false;
+  const Floats matching = term.as(sum.nearest_layout());
+  const Images flat = Images::dense(sum.data(), sum.size(), 1, 1, 1);
+  run(sum.size(), [&](const Kernels& k) {
+    k.chain_forward({.chain = {.pointwise = {.residual = matching.data()}}, .source = flat, .result = flat});
+  });
+  return true;
+}
+
+py::array tracked_view(py::handle value) {
+  // NumPy makes a view of a view refer to the first owner, unless a base that is no array is in the way.
+  const py::array array = as_array(value);
+  const Shape shape(array.shape(), array.ndim());
+  py::array view(array.dtype(), shape, Shape(array.strides(), shape.size()), array.data(), py::make_tuple(array));
+  if (!array.writeable()) view.attr("setflags")(false);
+  return view;
+}
+
+}  // namespace
+
+Sizes Sizes::of(Shape shape) {
+  Sizes result{.count = shape.size()};
+  if (shape.size() > result.sizes.size()) throw py::value_error("expected at most 4 dimensions, got shape " + text(shape));
+  std::ranges::copy(shape, result.sizes.begin());
+  return result;
+}
+
+Sizes Sizes::from_tuple(py::handle tuple) {
+  if (!py::isinstance<py::tuple>(tuple)) throw py::type_error("a shape must be a tuple");
+  Sizes result;
+  for (const py::handle size : tuple) {
+    if (result.count == result.sizes.size()) throw py::value_error("expected at most 4 dimensions, got shape " + std::string(py::str(tuple)));
+    result.sizes[result.count++] = in_range(size, 0, Index{1} << 48, "a size");
+  }
+  return result;
+}
+
+py::tuple to_tuple(Shape shape) {
+  py::tuple tuple(shape.size());
+  for (std::size_t i = 0; i < shape.size(); ++i) tuple[i] = shape[i];
+  return tuple;
+}
+
+std::string text(Shape shape) { return py::str(to_tuple(shape)); }
+
+bool same(Shape a, Shape b) { return std::ranges::equal(a, b); }
+
+Images images_of(float* data, Shape shape) {
+  if (shape.size() < 2 || shape.size() > 4) throw py::value_error("expected (N, C), (N, C, W) or (N, C, H, W), got shape " + text(shape));
+  return Images::dense(data, shape[0], shape.size() == 4 ? shape[2] : 1, shape.size() > 2 ? shape.back() : 1, shape[1]);
+}
+
+Floats::Floats(py::array array)
+    : array_(std::move(array)),
+      data_(static_cast<float*>(const_cast<void*>(array_.data()))),
+      shape_(array_.shape(), array_.ndim()),
+      size_(array_.size()) {}
+
+Floats Floats::from(py::handle value) {
+  if (is_float32(value)) return Floats(py::reinterpret_borrow<py::array>(value));
+  const py::array array = as_array(value);
+  if (std::strchr("biuf", array.dtype().kind()) == nullptr) {
+    throw py::type_error("expected real numbers, got an array of " + std::string(py::str(array.dtype())));
+  }
+  const Floats converted = empty(Shape(array.shape(), array.ndim()));
+  converted.array_[py::ellipsis()] = array;
+  return converted;
+}
+
+Floats Floats::shaped(py::handle value, Shape shape, const char* what, Layout layout) {
+  const py::array array = as_array(value);
+  const Shape actual(array.shape(), array.ndim());
+  if (!same(actual, shape)) throw py::value_error(std::string(what) + " has shape " + text(actual) + ", expected " + text(shape));
+  return dense(value, layout);
+}
+
+Floats Floats::empty(Shape shape, Layout layout) {
+  double room = sizeof(float);
+  for (const py::ssize_t size : shape) room *= static_cast<double>(std::max<py::ssize_t>(size, 1));
+  if (room > 0x1p62) throw std::bad_alloc();
+  std::vector<py::ssize_t> strides(shape.size());
+  py::ssize_t bytes = sizeof(float);
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const std::size_t axis = axis_at(i, shape.size(), layout);
+    strides[axis] = bytes;
+    bytes *= shape[axis];
+  }
+  void* memory = pool_acquire(bytes);
+  const py::capsule owner(memory, nullptr, [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
+  return Floats(py::array(py::dtype::of<float>(), shape, std::move(strides), memory, owner));
+}
+
+bool Floats::is(Layout layout) const {
+  Index expected = 1;
+  for (std::size_t i = 0; i < shape_.size() && size_ > 0; ++i) {
+    const std::size_t axis = axis_at(i, shape_.size(), layout);
+    if (shape_[axis] > 1 && stride(axis) != expected) return false;
+    expected *= shape_[axis];
+  }
+  return true;
+}
+
+Floats Floats::copy(Layout layout) const {
+  const Floats result = empty(shape_, layout);
+  if (is(layout)) {
+    run(size_, [&](const Kernels&) { copy_floats(data_, result.data_, size_); });
+  } else if (is(nearest_layout())) {
+    const Index channels = shape_[1];
+    const Index pixels = size_ / (shape_[0] * channels);
+    const bool to_last = layout == Layout::kChannelsLast;
+    run(size_, [&](const Kernels& k) { k.transpose(data_, result.data_, shape_[0], to_last ? channels : pixels, to_last ? pixels : channels); });
+  } else if (shape_.size() == 2 && stride(0) == 1 && stride(1) == shape_[0]) {
+    run(size_, [&](const Kernels& k) { k.transpose(data_, result.data_, 1, shape_[1], shape_[0]); });
+  } else {
+    result.array_[py::ellipsis()] = array_;
+  }
+  return result;
+}
+
+Updated::Updated(py::handle target, Shape shape, const char* what)
+    : target_(py::reinterpret_borrow<py::object>(target)), values_(Floats::optional(target, shape, what)) {
+  if (values_ && !as_array(target).writeable()) throw py::value_error(std::string(what) + " is read-only");
+}
+
+void Updated::write_back() const {
+  if (!values_.object().is(target_)) target_[py::ellipsis()] = values_.object();
+}
+
+py::array as_array(py::handle value) {
+  if (!py::isinstance<py::array>(value)) throw py::type_error(std::string("expected a NumPy array, got ") + Py_TYPE(value.ptr())->tp_name);
+  return py::reinterpret_borrow<py::array>(value);
+}
+
+py::tuple as_tuple(py::handle value, std::size_t length, const char* what) {
+  if (!py::isinstance<py::tuple>(value) || py::len(value) != length) {
+    throw py::type_error(std::string(what) + " must be a tuple of " + std::to_string(length));
+  }
+  return py::reinterpret_borrow<py::tuple>(value);
+}
+
+Index to_index(py::handle value) {
+  const Index result = PyNumber_AsSsize_t(value.ptr(), PyExc_ValueError);
+  if (result == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return result;
+}
+
+double to_double(py::handle value) {
+  const double result = PyFloat_AsDouble(value.ptr());
+  if (result == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return result;
+}
+
+bool to_bool(py::handle value) {
+  const int result = PyObject_IsTrue(value.ptr());
+  if (result < 0) throw py::error_already_set();
+  return result != 0;
+}
+
+Index in_range(py::handle value, Index lowest, Index highest, const char* what) {
+  const Index result = to_index(value);
+  if (result < lowest || result > highest) {
+    throw py::value_error(std::string(what) + " must be from " + std::to_string(lowest) + " to " + std::to_string(highest) + ", got " + std::to_string(result));
+  }
+  return result;
+}
+
+void bind_arrays(py::module_& module) {
+  module.def("tracked_view", tracked_view);
+  module.def("add_into", add_into);
+  module.def("contiguous", [](py::handle x) { return Floats::from(x).copy(Layout::kRowMajor).object(); });
+  module.def("channels_last", [](py::handle x, bool copy) {
+    const Floats values = Floats::from(x);
+    return (copy ? values.copy(Layout::kChannelsLast) : values.as(Layout::kChannelsLast)).object();
+  });
+}
+
+}  // namespace rl::bindings

@@ -1,0 +1,108 @@
+// Walking channels-last memory as one flat run of vectors, whatever the number of channels.
+#pragma once
+
+#include <numeric>
+
+#include "kernels/api.h"
+#include "kernels/tuning.h"
+
+namespace rl::RL_ISA {
+
+// A position that moves on one vector at a time, modulo `period`.
+class Cursor {
+ public:
+  explicit Cursor(Index period, Index start = 0) : period_(period), step_(kLanes % period), position_(start) {}
+  RL_INLINE Index next() {
+    const Index current = position_;
+    position_ += step_;
+    position_ = position_ >= period_ ? position_ - period_ : position_;
+    return current;
+  }
+
+ private:
+  Index period_;
+  Index step_;
+  Index position_;
+};
+
+// Two sums per channel, gathered vector by vector from the first channel of a pixel on.
+class ChannelSums {
+ public:
+  explicit ChannelSums(Index channels)
+      : channels_(channels), period_(period_for(channels)), length_(round_up(period_, kLanes) + kLanes), sums_(2 * length_) {
+    clear(sums_.data(), 2 * length_);
+  }
+
+  // A copy lives in registers, where the object could not.
+  struct Adder {
+    float* first;
+    float* second;
+    Cursor cursor;
+
+    RL_INLINE void add(Vec first_term, Vec second_term, Index lanes) {
+      const Index i = cursor.next();
+      store(first + i, load(first + i) + keep_first(first_term, lanes));
+      store(second + i, load(second + i) + keep_first(second_term, lanes));
+    }
+  };
+  [[nodiscard]] Adder adder() const { return {sums_.data(), sums_.data() + length_, Cursor(period_)}; }
+
+  // totals: (2, C)
+  void write(float* totals) const {
+    clear(totals, 2 * channels_);
+    add_to(totals);
+  }
+
+  void add_to(float* totals) const {
+    for (Index which = 0; which < 2; ++which) {
+      float* total = totals + which * channels_;
+      for (Index start = 0; start < length_; start += channels_) {
+        const float* sums = sums_.data() + which * length_ + start;
+        for_each_vector(std::min(channels_, length_ - start), [&](Index i, auto lanes) {
+          store(total + i, load(total + i, lanes) + load(sums + i, lanes), lanes);
+        });
+      }
+    }
+  }
+
+ private:
+  // Whole pixels and, where that stays small, at least eight whole vectors, so that an addition does
+  // not wait for the store before it.
+  static Index period_for(Index channels) {
+    return channels > 8 * kLanes ? channels : round_up(8 * kLanes, std::lcm(channels, kLanes));
+  }
+
+  Index channels_;
+  Index period_;
+  Index length_;
+  Scratch<> sums_;
+};
+
+// The pixels of a pass over memory, cut by shape alone. A task has enough to outweigh its sums.
+inline Pieces pixel_spans(const Images& images) {
+  const Index floats = std::clamp(images.size() / kTasks, kSpan / 4, 4 * kSpan);
+  return Pieces::of(images.pixels(), std::max<Index>(floats / images.channels, 16), kLanes);
+}
+
+// Each task's pair of sums per channel, added up in the order of the tasks.
+class PartialSums {
+ public:
+  PartialSums(Index tasks, Index channels) : tasks_(tasks), channels_(channels), sums_(tasks * 2 * channels) {}
+  [[nodiscard]] float* of(Index task) const { return sums_.data() + task * 2 * channels_; }
+
+  // totals: (2, C)
+  void total(double* totals) const {
+    std::fill_n(totals, 2 * channels_, 0.0);
+    for (Index task = 0; task < tasks_; ++task) {
+      const float* sums = of(task);
+      for (Index i = 0; i < 2 * channels_; ++i) totals[i] += sums[i];
+    }
+  }
+
+ private:
+  Index tasks_;
+  Index channels_;
+  Buffer sums_;
+};
+
+}  // namespace rl::RL_ISA

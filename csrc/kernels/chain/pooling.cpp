@@ -1,0 +1,177 @@
+#include "kernels/chain/pooling.h"
+
+#include <limits>
+
+#include "kernels/simd.h"
+
+namespace rl::RL_ISA {
+namespace {
+
+void place_windows(const Pooling& pooling, const Axis& axis, Index size, Index count, Window* windows) {
+  for (Index i = 0; i < count; ++i) {
+    if (pooling.kind == Pooling::kAdaptiveAverage) {
+      const Index first = i * size / count;
+      const Index length = ceil_div((i + 1) * size, count) - first;
+      windows[i] = {first, length, length};
+      continue;
+    }
+    const Index start = i * axis.stride - axis.padding;
+    const Index begin = start >= 0 ? 0 : ceil_div(-start, axis.dilation);
+    const Index end = start + axis.reach() <= size ? axis.kernel : ceil_div(size - start, axis.dilation);
+    const Index inside = std::max<Index>(end - begin, 0);
+    const Index padded = std::min(axis.kernel, size + axis.padding - start);
+    windows[i] = {inside > 0 ? start + begin * axis.dilation : 0, inside, pooling.count_padding ? padded : inside};
+  }
+}
+
+}  // namespace
+
+PoolingWindows::PoolingWindows(const Pooling& pooling, const Images& source, const Images& result)
+    : pooling_(pooling), source_(source), result_(result), rows_(result.height), columns_(result.width) {
+  place_windows(pooling, pooling.rows, source.height, result.height, rows_.data());
+  place_windows(pooling, pooling.columns, source.width, result.width, columns_.data());
+}
+
+Range PoolingWindows::source_rows(Range result_rows) const {
+  const Window& last = rows_[result_rows.end - 1];
+  return {rows_[result_rows.begin].first, last.first + last.count};
+}
+
+Range PoolingWindows::result_rows(Range source_rows) const {
+  if (pooling_.kind == Pooling::kAdaptiveAverage) {
+    return {source_rows.begin * result_.height / source_.height, ceil_div(source_rows.end * result_.height, source_.height)};
+  }
+  const Axis& axis = pooling_.rows;
+  const Index lowest_start = std::max<Index>(source_rows.begin + axis.padding - axis.reach() + 1, 0);
+  return {ceil_div(lowest_start, axis.stride), std::min(result_.height, ceil_div(source_rows.end + axis.padding, axis.stride))};
+}
+
+float PoolingWindows::share(const Window& row, const Window& column) const {
+  return 1.0F / static_cast<float>(pooling_.divisor != 0 ? pooling_.divisor : row.weight * column.weight);
+}
+
+RL_FLATTEN void PoolingWindows::find_winners(const float* source, const Norm& norm, Range rows, float* result_band) const {
+  const Index channels = source_.channels;
+  const Index width = result_.width;
+  const Index down = pooling_.rows.dilation * source_.row_stride;
+  const Index across = pooling_.columns.dilation * channels;
+  const Window* columns = columns_.data();
+  for (Index y = rows.begin; y < rows.end; ++y, result_band += width * channels) {
+    const Window row = rows_[y];
+    const float* top = source + row.first * source_.row_stride;
+    for_each_vector(channels, [&](Index c, auto lanes) {
+      const Vec scale = norm ? load(norm.row(Norm::kScale) + c) : Vec(1.0F);
+      const Vec sign = xsimd::select(scale < 0.0F, Vec(-1.0F), xsimd::select(scale > 0.0F, Vec(1.0F), Vec(0.0F)));
+      for (Index x = 0; x < width; ++x) {
+        const Window column = columns[x];
+        const float* corner = top + column.first * channels + c;
+        // Dilation can leave a window with nothing but padding.
+        Vec winner = row.count > 0 && column.count > 0 ? load(corner, lanes) : Vec(-std::numeric_limits<float>::infinity());
+        Vec best = winner * sign;
+        for (Index i = 0; i < row.count; ++i) {
+          for (Index j = i == 0 ? 1 : 0; j < column.count; ++j) {
+            const Vec value = load(corner + i * down + j * across, lanes);
+            const Vec key = value * sign;
+            const Mask wins = (key > best) | xsimd::isnan(key);
+            best = xsimd::select(wins, key, best);
+            winner = xsimd::select(wins, value, winner);
+          }
+        }
+        store(result_band + x * channels + c, winner, lanes);
+      }
+    });
+  }
+}
+
+RL_FLATTEN void PoolingWindows::average(const float* source_band, Range rows, float* result_band) const {
+  const Index channels = source_.channels;
+  const Index row_stride = source_.row_stride;
+  for (Index y = rows.begin; y < rows.end; ++y) {
+    const Window row = rows_[y];
+    const float* top = source_band + (row.first - rows_[rows.begin].first) * row_stride;
+    for (Index x = 0; x < result_.width; ++x, result_band += channels) {
+      const Window column = columns_[x];
+      const float factor = share(row, column);
+      for_each_vector(channels, [&](Index c, auto lanes) {
+        constexpr Index kRun = 256;  // short sums keep the rounding of a large window small
+        Vec total(0.0F);
+        for (Index i = 0; i < row.count; ++i) {
+          const float* values = top + i * row_stride + column.first * channels + c;
+          for (Index j = 0; j < column.count;) {
+            Vec sum(0.0F);
+            for (const Index end = std::min(j + kRun, column.count); j < end; ++j) sum += load(values + j * channels, lanes);
+            total += sum;
+          }
+        }
+        store(result_band + c, total * factor, lanes);
+      });
+    }
+  }
+}
+
+RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const float* winners, const float* grad, Range rows,
+                                       float* band) const {
+  const Index channels = source_.channels;
+  const Index row_stride = source_.row_stride;
+  const Index row_dilation = pooling_.rows.dilation;
+  const Index across = pooling_.columns.dilation * channels;
+  const Index width = result_.width;
+  const Window* columns = columns_.data();
+  const Range readers = result_rows(rows);
+  for (Index y = readers.begin; y < readers.end; ++y) {
+    const Window row = rows_[y];
+    for_each_vector(channels, [&](Index c, auto lanes) {
+      for (Index x = 0; x < width; ++x) {
+        const Window column = columns[x];
+        const Index pooled = (y * width + x) * channels + c;
+        // The winner is the first with its very bits, which also finds a NaN. Once found, a lane has
+        // nothing left to give.
+        const auto winner = xsimd::bitwise_cast<std::int32_t>(load(winners + pooled, lanes));
+        Vec left = load(grad + pooled, lanes);
+        for (Index i = 0, at = row.first; i < row.count && at < rows.end; ++i, at += row_dilation) {
+          for (Index j = 0, offset = column.first * channels + c; j < column.count; ++j, offset += across) {
+            const auto value = xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
+            const Mask found = xsimd::batch_bool_cast<float>(value == winner);
+            if (at >= rows.begin) {
+              float* target = band + (at - rows.begin) * row_stride + offset;
+              store(target, load(target, lanes) + xsimd::select(found, left, Vec(0.0F)), lanes);
+            }
+            left = xsimd::select(found, Vec(0.0F), left);
+          }
+        }
+      }
+    });
+  }
+}
+
+RL_FLATTEN void PoolingWindows::spread_evenly(const float* grad, Range rows, float* band) const {
+  const Index channels = source_.channels;
+  const Range readers = result_rows(rows);
+  // One row of windows gives the same to each source row that it covers.
+  const Index length = source_.row_stride;
+  const Scratch<> given(length + kLanes);
+  const bool overlaps = pooling_.kind == Pooling::kAdaptiveAverage ? source_.width % result_.width != 0
+                                                                   : pooling_.columns.kernel > pooling_.columns.stride;
+  for (Index y = readers.begin; y < readers.end; ++y) {
+    const Window row = rows_[y];
+    clear(given.data(), length);
+    for (Index x = 0; x < result_.width; ++x) {
+      const Window column = columns_[x];
+      const float factor = share(row, column);
+      for_each_vector(channels, [&](Index c, auto lanes) {
+        const Vec part = load(grad + result_.offset(0, y, x) + c, lanes) * factor;
+        float* target = given.data() + column.first * channels + c;
+        for (Index j = 0; j < column.count; ++j, target += channels) {
+          store(target, overlaps ? load(target, lanes) + part : part, lanes);
+        }
+      });
+    }
+    for (Index at = std::max(row.first, rows.begin); at < std::min(row.first + row.count, rows.end); ++at) {
+      float* target = band + (at - rows.begin) * length;
+      const float* part = given.data();
+      for_each_vector(length, [&](Index i, auto lanes) { store(target + i, load(target + i, lanes) + load(part + i, lanes), lanes); });
+    }
+  }
+}
+
+}  // namespace rl::RL_ISA

@@ -1,0 +1,104 @@
+#include "kernels/conv/blocks.h"
+
+#include <new>
+
+#include "kernels/chain/pointwise.h"
+
+namespace rl::RL_ISA {
+namespace {
+
+// The part of `range` that lies in [0, size), counted from the start of `range`.
+Range inside(Range range, Index size) {
+  return {std::clamp<Index>(-range.begin, 0, range.size()), std::clamp<Index>(size - range.begin, 0, range.size())};
+}
+
+Index checked_size(const Block& block, Index channels) {
+  const auto side = [](Range range) { return static_cast<double>(range.size()); };
+  if (side(block.images) * side(block.rows) * side(block.columns) * static_cast<double>(channels) > 0x1p44) throw std::bad_alloc();
+  return block.size() * channels;
+}
+
+// The bits of a magnitude order as it does, with infinity and NaN above all.
+RL_INLINE SignedBits magnitude(Vec value) { return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(value)); }
+
+RL_INLINE float largest_magnitude(const float* values, Index count) {
+  SignedBits even(0);
+  SignedBits odd(0);
+  for_each_vector(count, [&](Index i, auto lanes) {
+    even = std::exchange(odd, xsimd::max(even, magnitude(load(values + i, lanes))));
+  });
+  return std::bit_cast<float>(xsimd::reduce_max(xsimd::max(even, odd)));
+}
+
+RL_INLINE bool any_above(const float* pixel, Index channels, float threshold) {
+  for (Index c = 0; c < channels; c += kLanes) {
+    if (xsimd::any(xsimd::abs(load(pixel + c, channels - c)) > threshold)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Stage::Stage(const Block& largest, Index channels) : memory_(checked_size(largest, channels) + kLanes) {
+  images_ = layout(largest, channels);
+  images_.data = memory_.data();
+}
+
+RL_FLATTEN void Stage::load(const Source& source, const Block& pixels, Index first_channel) {
+  const Images& from = source.images;
+  const Index channels = images_.channels;
+  const Range rows = inside(pixels.rows, from.height);
+  const Range columns = inside(pixels.columns, from.width);
+  const Index run = channels == from.channels ? columns.size() : 1;  // pixels that are adjacent in both
+  const bool plain = source.before.empty();
+  for (Index image = 0; image < pixels.images.size(); ++image) {
+    for (Index row = 0; row < pixels.rows.size(); ++row) {
+      float* to = images_.at(image, row, 0);
+      if (row < rows.begin || row >= rows.end) {
+        clear(to, images_.row_stride);
+        continue;
+      }
+      clear(to, columns.begin * channels);
+      for (Index column = columns.begin; column < columns.end; column += run) {
+        const float* values = from.at(pixels.images.begin + image, pixels.rows.begin + row, pixels.columns.begin + column) + first_channel;
+        if (plain) {
+          copy(values, to + column * channels, run * channels);
+        } else {
+          pointwise_forward(source.before, {values, first_channel, run * channels}, to + column * channels);
+        }
+      }
+      clear(to + columns.end * channels, (images_.width - columns.end) * channels);
+    }
+  }
+}
+
+RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float range) const {
+  constexpr float kLargestSafe = 0x1p100F;  // the transforms grow a value by far less than the rest of the range
+  const Range rows = inside(pixels.rows, source.images.height);
+  const Range columns = inside(pixels.columns, source.images.width);
+  const Index channels = images_.channels;
+  // A window is small only if a row of it is, and at the border a part of that row is padding.
+  const Index window = std::clamp<Index>(source.columns.kernel - source.columns.kernel / 2, 1, std::max<Index>(columns.size(), 1));
+  for (Index image = 0; image < pixels.images.size(); ++image) {
+    const float largest = largest_magnitude(images_.at(image, rows.begin, 0), rows.size() * images_.row_stride);
+    if (!(largest < kLargestSafe)) return false;
+    const float threshold = largest * range;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const float* line = images_.at(image, row, 0);
+      const auto is_small = [&](Index column) { return !any_above(line + column * channels, channels, threshold); };
+      // Any run of `window` small pixels has one of these.
+      for (Index column = columns.begin + window - 1; column < columns.end; column += window) {
+        if (!is_small(column)) continue;
+        Range small{column, column + 1};
+        while (small.begin > columns.begin && is_small(small.begin - 1)) --small.begin;
+        while (small.end < columns.end && is_small(small.end)) ++small.end;
+        // Exact zeros have no scale of their own: they are safe unless the rest is huge.
+        if (small.size() >= window && (threshold > 1 || any_above(line + small.begin * channels, small.size() * channels, 0))) return false;
+        column = small.end;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace rl::RL_ISA

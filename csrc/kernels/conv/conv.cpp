@@ -1,0 +1,198 @@
+// Turns a convolution and its gradients into correlations, and picks the algorithm for each.
+#include <atomic>
+#include <numeric>
+
+#include "kernels/conv/correlation.h"
+#include "kernels/transpose.h"
+
+namespace rl::RL_ISA {
+namespace {
+
+const Algorithm& choose(ConvAlgorithm wanted, const Source& source, const Wiring& wiring, const Images& result) {
+  const Algorithm* best = &kIm2col;
+  if (wanted == ConvAlgorithm::kIm2col) return *best;
+  Index fewest = wanted == ConvAlgorithm::kWinograd ? std::numeric_limits<Index>::max() : kIm2col.cycles(source, wiring, result);
+  for (const Algorithm& algorithm : winograd_algorithms()) {
+    const Index cycles = algorithm.cycles(source, wiring, result);
+    if (cycles > 0 && cycles < fewest) {
+      best = &algorithm;
+      fewest = cycles;
+    }
+  }
+  return *best;
+}
+
+Source source_of(const Conv& conv) { return {conv.input, conv.before, conv.rows, conv.columns}; }
+
+// Pools a few images at a time while their convolution is in cache, so the large result is never stored.
+void correlate_and_pool(const Algorithm& algorithm, const Correlation& job, const Chain& rest, const Images& pooled) {
+  const Index cycles = algorithm.cycles(job.source, job.wiring, job.result);
+  const bool by_images = job.result.count >= kTasks && job.result.image_stride <= kWinogradBlockFloats;
+  const Index enough_pixels = ceil_div(kFewestTiles * 16, job.result.height * job.result.width);
+  const Pieces groups = Pieces::of(job.result.count, by_images ? std::min(enough_pixels, job.result.count / kTasks) : job.result.count);
+  WeightForms own_forms;
+  parallel_for(groups.count(), cycles, [&](Index task) {
+    Correlation part = job;
+    part.source.images = job.source.images.part(groups[task]);
+    part.result.count = groups[task].size();
+    const Scratch<> small(by_images ? part.result.size() : 0);
+    const Buffer large = by_images ? Buffer() : Buffer(part.result.size());
+    part.result.data = by_images ? small.data() : large.data();
+    if (by_images && part.forms == nullptr) part.forms = &own_forms;
+    algorithm.correlate(part);
+    chain_forward({.chain = rest, .source = part.result, .result = pooled.part(groups[task])});
+  });
+}
+
+// Along one axis, the input pixels `first`, `first + stride`, ... get their gradient from an unstrided
+// correlation of the output's gradient with every so many taps, in reverse.
+struct Phase {
+  Index pixels = 0;
+  Axis axis{.kernel = 0};
+  Index last_tap = 0;
+  Index tap_step = 1;
+
+  Phase(const Axis& forward, Index size, Index first) : pixels(std::max<Index>(ceil_div(size - first, forward.stride), 0)) {
+    const Index common = std::gcd(forward.stride, forward.dilation);
+    tap_step = forward.stride / common;
+    axis.dilation = forward.dilation / common;
+    for (Index tap = forward.kernel - 1; tap >= std::max<Index>(forward.kernel - tap_step, 0); --tap) {
+      const Index offset = first + forward.padding - tap * forward.dilation;
+      if (offset % forward.stride != 0) continue;
+      last_tap = tap;
+      axis.kernel = tap / tap_step + 1;
+      axis.padding = -offset / forward.stride;
+    }
+  }
+};
+
+// Adds up the partial gradients in order, and writes them as (O, C / groups, KH, KW).
+void finish_weight_grad(float* partials, Index count, const Wiring& wiring, Index rows, float* weight_grad) {
+  const Index stride = round_up(wiring.outputs, kLanes);
+  const Index size = wiring.groups * rows * stride;
+  const Pieces pieces = Pieces::of(rows, kSpan / (stride * count), kLanes);
+  parallel_for(wiring.groups * pieces.count(), stream_cycles(size * (count + 1)), [&](Index task) {
+    const Index group = task / pieces.count();
+    const Range piece = pieces[task % pieces.count()];
+    float* total = partials + (group * rows + piece.begin) * stride;
+    for (Index i = 1; i < count; ++i) {
+      const float* partial = total + i * size;
+      for (Index row = 0; row < piece.size() * stride; row += stride) {
+        for_each_vector(wiring.outputs, [&](Index c, auto lanes) {
+          store(total + row + c, load(total + row + c, lanes) + load(partial + row + c, lanes));
+        });
+      }
+    }
+    transpose_into({total, piece.size(), wiring.outputs, stride}, weight_grad + group * wiring.outputs * rows + piece.begin, rows);
+  });
+}
+
+// Tasks split the channels first. Only where that gives too few do they split the batch too, each
+// share of it with a partial gradient of its own.
+bool try_weight_grad(const Algorithm& algorithm, const WeightGradient& job, float* weight_grad) {
+  const Wiring& wiring = job.wiring;
+  const Index phases = job.source.rows.stride * job.source.columns.stride;
+  const Pieces inputs = Pieces::of(wiring.inputs, &algorithm == &kIm2col ? kGradientChannels : kGradientChannels / phases, kLanes);
+  const Pieces outputs = Pieces::of(wiring.outputs, wiring.depthwise ? 4 * kGradientChannels : kGradientChannels, kLanes);
+  const Blocks blocks = algorithm.gradient_blocks(job, inputs[0].size(), outputs[0].size());
+  const Index cycles = algorithm.cycles(job.source, wiring, job.grad);
+  const Index parts = wiring.groups * inputs.count() * outputs.count();
+  const Pieces shares = Pieces::into(blocks.count(), std::min(ceil_div(kTasks, parts), ceil_div(cycles, kSmallestParallelWork)));
+  const Index rows = wiring.inputs * job.source.taps();
+  const Index stride = round_up(wiring.outputs, kLanes);
+  const Buffer partials(shares.count() * wiring.groups * rows * stride);
+  std::atomic<bool> suits = true;
+  parallel_for(shares.count() * parts, cycles, [&](Index task) {
+    const Index matrix = task / (inputs.count() * outputs.count());  // (share, group)
+    GradientShare share{matrix % wiring.groups, inputs[task / outputs.count() % inputs.count()], outputs[task % outputs.count()], shares[matrix / wiring.groups]};
+    share.result = partials.data() + (matrix * rows + share.inputs.begin * job.source.taps()) * stride + share.outputs.begin;
+    share.row_stride = stride;
+    if (suits && !algorithm.gradient_share(job, blocks, share)) suits = false;
+  });
+  if (suits) finish_weight_grad(partials.data(), shares.count(), wiring, rows, weight_grad);
+  return suits;
+}
+
+}  // namespace
+
+void conv_forward(const ConvForward& args) {
+  const Conv& conv = args.conv;
+  if (args.result.size() == 0) {
+    if (args.moments != nullptr) channel_moments(args.result, args.moments);
+    return;
+  }
+  const FoldedStages stages(args.bias, args.after.pointwise, conv.output.channels);
+  Correlation job{.source = source_of(conv), .wiring = Wiring::of(conv.input.channels, conv.output.channels, conv.groups), .result = conv.output,
+                  .epilogue = stages.epilogue, .moments = args.moments, .forms = args.forms};
+  const auto pack = [&] {
+    const EvenOffsets tap_order(job.source.taps(), 1);
+    return pack_weights(conv.weight, job.wiring, {tap_order.data(), static_cast<std::size_t>(job.source.taps())}, false);
+  };
+  const Buffer packed = args.forms == nullptr ? pack() : Buffer();
+  job.weights = {args.forms == nullptr ? packed.data() : args.forms->get(0, pack), {job.source.taps() * job.wiring.inputs, job.wiring.outputs}};
+  const Algorithm& algorithm = choose(conv.algorithm, job.source, job.wiring, job.result);
+  if (args.after.pooling.kind != Pooling::kNone) {
+    correlate_and_pool(algorithm, job, {stages.rest, args.after.pooling}, args.result);
+    return;
+  }
+  job.result = args.result;
+  algorithm.correlate(job);
+  if (!stages.rest.empty()) chain_forward({.chain = {.pointwise = stages.rest}, .source = args.result, .result = args.result});
+}
+
+void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
+  if (conv.input.size() == 0) return;
+  const Wiring wiring = Wiring::of(conv.output.channels, conv.input.channels, conv.groups);
+  const Index taps = conv.rows.kernel * conv.columns.kernel;
+  const auto for_each_phase = [&](auto visit) {
+    Index first_tap = 0;
+    for (Index y = 0; y < std::min(conv.rows.stride, conv.input.height); ++y) {
+      const Phase down(conv.rows, conv.input.height, y);
+      for (Index x = 0; x < std::min(conv.columns.stride, conv.input.width); ++x) {
+        const Phase across(conv.columns, conv.input.width, x);
+        visit(conv.input.offset(0, y, x), down, across, first_tap);
+        first_tap += down.axis.kernel * across.axis.kernel;
+      }
+    }
+  };
+  // Taps are packed phase by phase. Those of a phase with no pixels go last.
+  std::vector<Index> tap_order(taps, taps - 1);
+  bool covers_all = true;
+  for_each_phase([&](Index, const Phase& down, const Phase& across, Index position) {
+    covers_all = covers_all && down.axis.kernel > 0 && across.axis.kernel > 0;
+    for (Index i = 0; i < down.axis.kernel; ++i) {
+      for (Index j = 0; j < across.axis.kernel; ++j) {
+        tap_order[(down.last_tap - i * down.tap_step) * conv.columns.kernel + across.last_tap - j * across.tap_step] = position++;
+      }
+    }
+  });
+  if (!covers_all && !accumulate) {
+    const Pieces spans{conv.input.size(), kSpan};
+    parallel_for(spans.count(), stream_cycles(spans.total), [&](Index i) { clear(input_grad + spans[i].begin, spans[i].size()); });
+  }
+  const Buffer packed = pack_weights(conv.weight, wiring, tap_order, true);
+  for_each_phase([&](Index corner, const Phase& down, const Phase& across, Index first_tap) {
+    if (down.axis.kernel == 0 || across.axis.kernel == 0) return;
+    Images result = conv.input;
+    result.data = input_grad + corner;
+    result.height = down.pixels;
+    result.width = across.pixels;
+    result.row_stride *= conv.rows.stride;
+    result.pixel_stride *= conv.columns.stride;
+    const Correlation job{.source = {conv.output, {}, down.axis, across.axis}, .wiring = wiring,
+                          .weights = {packed.data(), {taps * wiring.inputs, wiring.outputs}, first_tap * wiring.inputs},
+                          .result = result, .accumulate = accumulate, .range = kGradientRange};
+    choose(conv.algorithm, job.source, wiring, result).correlate(job);
+  });
+}
+
+void conv_weight_grad(const Conv& conv, float* weight_grad) {
+  const WeightGradient job{source_of(conv), Wiring::of(conv.input.channels, conv.output.channels, conv.groups), conv.output};
+  if (conv.output.size() == 0) {
+    clear(weight_grad, conv.output.channels * job.wiring.inputs * job.source.taps());
+  } else if (!try_weight_grad(choose(conv.algorithm, job.source, job.wiring, job.grad), job, weight_grad)) {
+    try_weight_grad(kIm2col, job, weight_grad);
+  }
+}
+
+}  // namespace rl::RL_ISA

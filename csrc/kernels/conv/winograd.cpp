@@ -1,0 +1,215 @@
+// Winograd convolution: a block of tiles goes through the input transform, one small GEMM per
+// interpolation point and the output transform while it is in cache.
+#include <utility>
+
+#include "kernels/conv/winograd_tiles.h"
+
+namespace rl::RL_ISA {
+namespace {
+
+Index phases(const Source& source) { return source.rows.stride * source.columns.stride; }
+
+Index tile_count(const Tiling& tiling, const Images& output) {
+  return output.count * ceil_div(output.height, tiling.outputs_down) * ceil_div(output.width, tiling.outputs_across);
+}
+
+Blocks tile_blocks(const Tiling& tiling, const Images& output, Index depth, Index outputs, Index live_outputs) {
+  const Index floats_per_tile = tiling.planes() * (depth + live_outputs);
+  const bool weights_stay_in_cache = tiling.planes() * depth * outputs <= kWinogradBlockFloats;
+  return {output.count, ceil_div(output.height, tiling.outputs_down), ceil_div(output.width, tiling.outputs_across),
+          kWinogradBlockFloats / floats_per_tile, weights_stay_in_cache ? kFewestTiles / 3 : kFewestTiles};
+}
+
+Block output_pixels(const Tiling& tiling, const Block& tiles) {
+  const auto times = [](Range range, Index side) { return Range{range.begin * side, range.end * side}; };
+  return {tiles.images, times(tiles.rows, tiling.outputs_down), times(tiles.columns, tiling.outputs_across)};
+}
+
+// Whole tiles, with the kernel filled up to whole phases.
+Block input_pixels(const Tiling& tiling, Source source, const Block& tiles) {
+  source.rows.kernel = tiling.taps_down * source.rows.stride;
+  source.columns.kernel = tiling.taps_across * source.columns.stride;
+  return source.footprint(output_pixels(tiling, tiles));
+}
+
+// One thread's room for the input of a block, staged and transformed.
+class TransformedInput {
+ public:
+  TransformedInput(const Tiling& tiling, const Source& source, const Block& largest, Index channels)
+      : tiling_(tiling),
+        source_(source),
+        stage_(input_pixels(tiling, source, largest), channels),
+        layout_(Planes::layout(largest.size(), phases(source) * channels)),
+        memory_(tiling.planes() * layout_.plane_stride) {}
+
+  // False if the values need direct convolution.
+  bool load(const Block& tiles, Index first_channel, float range) {
+    const Block pixels = input_pixels(tiling_, source_, tiles);
+    stage_.load(source_, pixels, first_channel);
+    if (!stage_.is_tame(source_, pixels, range)) return false;
+    tiling_.transform_input(source_, stage_.images(), tiles, planes());
+    return true;
+  }
+
+  [[nodiscard]] Planes planes() const { return layout_.on(memory_.data()); }
+
+ private:
+  const Tiling& tiling_;
+  const Source& source_;
+  Stage stage_;
+  Planes layout_;
+  Scratch<> memory_;
+};
+
+Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, const Images& result) {
+  const auto fits = [](const Axis& axis, Index taps) {
+    return (axis.dilation == 1 || axis.kernel == 1) && axis.stride <= 2 && ceil_div(axis.kernel, axis.stride) == taps;
+  };
+  if (wiring.groups > 1 || wiring.depthwise || !fits(source.rows, tiling.taps_down) || !fits(source.columns, tiling.taps_across)) return 0;
+  const Index weight_vectors = phases(source) * wiring.inputs * ceil_div(wiring.outputs, kLanes);
+  const Index moved_vectors = source.rows.stride * ceil_div(source.columns.stride * wiring.inputs, kLanes) + ceil_div(wiring.outputs, kLanes);
+  const Index per_tile = weight_vectors * 9 / 16 + moved_vectors * kStreamCycles;
+  // Transformed weights that outgrow the cache cost a pass over memory.
+  const bool streamed = tiling.planes() * weight_vectors * kLanes > 32 * kWinogradBlockFloats;
+  return tiling.planes() * (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
+         stream_cycles(source.images.size() + result.size());
+}
+
+// The same job on some output pixels only, by the general path.
+void correlate_directly(Correlation job, const Block& pixels) {
+  const Index corner = job.result.offset(pixels.images.begin, pixels.rows.begin, pixels.columns.begin);
+  job.source.images = job.source.images.part(pixels.images);
+  job.source.rows.padding -= pixels.rows.begin * job.source.rows.stride;
+  job.source.columns.padding -= pixels.columns.begin * job.source.columns.stride;
+  job.result.data += corner;
+  job.result.count = pixels.images.size();
+  job.result.height = pixels.rows.size();
+  job.result.width = pixels.columns.size();
+  job.epilogue = job.epilogue.at(corner, 0);
+  job.moments = nullptr;
+  kIm2col.correlate(job);
+}
+
+void correlate(const Tiling& tiling, const Correlation& job) {
+  const Panels& panels = job.weights.panels;
+  const Index inputs = job.wiring.inputs;
+  const Index depth = phases(job.source) * inputs;
+  const Blocks blocks = tile_blocks(tiling, job.result, depth, panels.columns, panels.step(0));
+  const Block largest = blocks[0];
+
+  const auto weight_layout = [&](Index panel) { return Planes::layout(depth, panels.step(panel)); };
+  const Index panel_floats = tiling.planes() * weight_layout(0).plane_stride;
+  const auto transform_all = [&] {
+    Buffer all(panels.count() * panel_floats);
+    const Pieces pieces = Pieces::of(inputs, kLanes);
+    parallel_for(panels.count() * pieces.count(), stream_cycles(panels.count() * panel_floats), [&](Index task) {
+      const Index panel = task / pieces.count();
+      tiling.transform_weights(job, panel, pieces[task % pieces.count()], weight_layout(panel).on(all.data() + panel * panel_floats));
+    });
+    return all;
+  };
+  // With hardly more than one block, each panel of weights is transformed just before its use instead.
+  const Buffer shared = job.forms == nullptr && blocks.count() > 2 ? transform_all() : Buffer();
+  const float* transformed = job.forms != nullptr ? job.forms->get(1 + static_cast<int>(&tiling - kTilings.data()), transform_all) : shared.data();
+
+  const Planes product_layout = Planes::layout(largest.size(), panels.step(0));
+  const EvenOffsets input_rows(largest.size(), round_up(depth, kLanes));
+  const EvenOffsets input_steps(depth, 1);
+  const EvenOffsets product_rows(largest.size(), product_layout.row_stride);
+  const auto pixels_of = [&](const Block& tiles) {
+    Block pixels = output_pixels(tiling, tiles);
+    pixels.rows.end = std::min(pixels.rows.end, job.result.height);
+    pixels.columns.end = std::min(pixels.columns.end, job.result.width);
+    return pixels;
+  };
+  for_each_block(job, blocks, cycles(tiling, job.source, job.wiring, job.result), pixels_of, [&](const Block& tiles, Range own_panels) {
+    TransformedInput input(tiling, job.source, largest, inputs);
+    if (!input.load(tiles, 0, job.range)) {
+      if (own_panels.begin == 0) correlate_directly(job, pixels_of(tiles));
+      return;
+    }
+    const Scratch<> product_memory(tiling.planes() * product_layout.plane_stride);
+    const Scratch<> own_weights(transformed == nullptr ? panel_floats : 0);
+    const Planes products = product_layout.on(product_memory.data());
+    Product product{.rows = tiles.size(), .depth = depth, .a_rows = input_rows.data(), .a_steps = input_steps.data(), .c_rows = product_rows.data()};
+    for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
+      const Planes weights = weight_layout(panel).on(own_weights.data());
+      if (transformed == nullptr) tiling.transform_weights(job, panel, {0, inputs}, weights);
+      const float* first_plane = transformed != nullptr ? transformed + panel * panel_floats : weights.data;
+      product.columns = product.b_step = weights.row_stride;
+      for (Index plane = 0; plane < tiling.planes(); ++plane) {
+        product.a = input.planes().at(plane);
+        product.b = first_plane + plane * weights.plane_stride;
+        product.c = products.at(plane);
+        multiply(product);
+      }
+      tiling.transform_output(job, products, tiles, panels.range(panel));
+    }
+  });
+}
+
+Blocks gradient_blocks(const Tiling& tiling, const WeightGradient& job, Index inputs, Index outputs) {
+  return tile_blocks(tiling, job.grad, phases(job.source) * inputs, outputs, outputs);
+}
+
+bool all_finite(const GradientShare& share, Index rows) {
+  Mask broken(false);
+  for (Index row = 0; row < rows; ++row) {
+    for_each_vector(share.outputs.size(), [&](Index c, auto) { broken = broken | xsimd::isnan(load(share.result + row * share.row_stride + c) * 0.0F); });
+  }
+  return xsimd::none(broken);
+}
+
+bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Blocks& blocks, const GradientShare& share) {
+  const Block largest = blocks[0];
+  const Index rows = phases(job.source) * share.inputs.size();
+  const Planes grad_layout = Planes::layout(largest.size(), share.outputs.size());
+  const Planes sum_layout = Planes::layout(rows, share.outputs.size());
+  TransformedInput input(tiling, job.source, largest, share.inputs.size());
+  const Scratch<> grad_memory(tiling.planes() * grad_layout.plane_stride);
+  const Scratch<> sum_memory(tiling.planes() * sum_layout.plane_stride);
+  const Planes grads = grad_layout.on(grad_memory.data());
+  const Planes sums = sum_layout.on(sum_memory.data());
+  const EvenOffsets input_rows(rows, 1);
+  const EvenOffsets input_steps(largest.size(), input.planes().row_stride);
+  const EvenOffsets sum_rows(rows, sums.row_stride);
+  Product product{.rows = rows, .a_rows = input_rows.data(), .a_steps = input_steps.data(), .b_step = grads.row_stride, .c_rows = sum_rows.data()};
+  for (Index i = share.blocks.begin; i < share.blocks.end; ++i) {
+    const Block tiles = blocks[i];
+    if (!input.load(tiles, share.inputs.begin, kGradientRange)) return false;
+    tiling.transform_output_grad(job.grad, tiles, share.outputs, grads);
+    product.depth = tiles.size();
+    for (Index plane = 0; plane < tiling.planes(); ++plane) {
+      product.a = input.planes().at(plane);
+      for (Index column = 0; column < sums.row_stride; column += kPanel) {
+        product.columns = std::min(kPanel, sums.row_stride - column);
+        product.b = grads.at(plane) + column;
+        product.c = sums.at(plane) + column;
+        multiply(product);
+      }
+    }
+    product.accumulate = true;
+  }
+  tiling.transform_weight_grad(job.source, sums, share);
+  return all_finite(share, share.inputs.size() * job.source.taps());
+}
+
+template <std::size_t Which>
+constexpr Algorithm kVariant = {
+    [](const Source& source, const Wiring& wiring, const Images& result) { return cycles(kTilings[Which], source, wiring, result); },
+    [](const Correlation& job) { correlate(kTilings[Which], job); },
+    [](const WeightGradient& job, Index inputs, Index outputs) { return gradient_blocks(kTilings[Which], job, inputs, outputs); },
+    [](const WeightGradient& job, const Blocks& blocks, const GradientShare& share) { return gradient_share(kTilings[Which], job, blocks, share); },
+};
+
+}  // namespace
+
+std::span<const Algorithm> winograd_algorithms() {
+  static_assert(1 + kTilingCount <= WeightForms::kCount);
+  static constexpr auto kAll = []<std::size_t... Which>(std::index_sequence<Which...>) {
+    return std::array{kVariant<Which>...};
+  }(std::make_index_sequence<kTilingCount>{});
+  return kAll;
+}
+
+}  // namespace rl::RL_ISA

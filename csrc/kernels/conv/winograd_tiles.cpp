@@ -1,0 +1,182 @@
+#include "kernels/conv/winograd_tiles.h"
+
+namespace rl::RL_ISA {
+namespace {
+
+template <class Down, class Across>
+struct Transforms {
+  static constexpr int kHeight = Down::kPoints;
+  static constexpr int kWidth = Across::kPoints;
+  static constexpr int kRows = Down::kOutputs;
+  static constexpr int kColumns = Across::kOutputs;
+
+  template <int Height, int Width, class Get, class Put>
+  static RL_INLINE void evaluate(Get get, Put put) {
+    transform_grid<Height, Width, kHeight, kWidth>(
+        get, [](const Vec* from, Vec* to) { Down::template evaluate<Height>(from, to); },
+        [](const Vec* from, Vec* to) { Across::template evaluate<Width>(from, to); }, put);
+  }
+
+  template <int Height, int Width, class Get, class Put>
+  static RL_INLINE void gather(Get get, Put put) {
+    transform_grid<kHeight, kWidth, Height, Width>(
+        get, [](const Vec* from, Vec* to) { Down::template gather<Height>(from, to); },
+        [](const Vec* from, Vec* to) { Across::template gather<Width>(from, to); }, put);
+  }
+
+  static RL_INLINE Vec scale(int i, int j) { return {Down::kScale[i] * Across::kScale[j]}; }
+
+  // Stores rows of points into consecutive planes.
+  static RL_INLINE auto into_planes(float* first, Index plane_stride) {
+    return [=](int, const Vec* points) mutable {
+      RL_UNROLL
+      for (int j = 0; j < kWidth; ++j, first += plane_stride) store(first, points[j]);
+    };
+  }
+
+  // Calls `visit(phase, tap)`, where `tap(i, j)` is the whole kernel's tap for that of the phase, or -1.
+  template <class Visit>
+  static RL_INLINE void for_each_phase(const Source& source, Visit visit) {
+    const Axis& rows = source.rows;
+    const Axis& columns = source.columns;
+    for (Index phase = 0; phase < rows.stride * columns.stride; ++phase) {
+      Index taps[Down::kTaps][Across::kTaps];
+      for (int i = 0; i < Down::kTaps; ++i) {
+        for (int j = 0; j < Across::kTaps; ++j) {
+          const Index y = i * rows.stride + phase / columns.stride;
+          const Index x = j * columns.stride + phase % columns.stride;
+          taps[i][j] = y < rows.kernel && x < columns.kernel ? y * columns.kernel + x : -1;
+        }
+      }
+      visit(phase, taps);
+    }
+  }
+
+  static RL_FLATTEN void input(const Source& source, const Images& staged, const Block& tiles, const Planes& to) {
+    const Index row_phases = source.rows.stride;
+    const Index down = row_phases * staged.row_stride;
+    const Index across = source.columns.stride * staged.channels;  // also the column phases' channels
+    const Index plane_stride = to.plane_stride;
+    float* row = to.data;
+    tiles.for_each([&](Index image, Index y, Index x) {
+      const float* corner = staged.data + image * staged.image_stride + y * kRows * down + x * kColumns * across;
+      // A last vector may run over; what it writes is overwritten next, or lies in the padding.
+      for (Index phase = 0; phase < row_phases; ++phase, corner += staged.row_stride) {
+        for (Index c = 0; c < across; c += kLanes) {
+          transform_grid<kHeight, kWidth, kHeight, kWidth>(
+              [&](int i, int j) { return load(corner + c + i * down + j * across); },
+              [](const Vec* from, Vec* points) { Down::project(from, points); },
+              [](const Vec* from, Vec* points) { Across::project(from, points); },
+              into_planes(row + phase * across + c, plane_stride));
+        }
+      }
+      row += to.row_stride;
+    });
+  }
+
+  static RL_FLATTEN void weights(const Correlation& job, Index panel, Range inputs, const Planes& to) {
+    const Index step = job.weights.panels.step(panel);
+    const Index tap_stride = job.wiring.inputs * step;
+    const float* packed = job.weights.at(0, panel, 0);
+    for_each_phase(job.source, [&](Index phase, const auto& taps) {
+      for (Index at = inputs.begin * step; at < inputs.end * step; at += kLanes) {
+        auto put = into_planes(to.data + phase * tap_stride + at, to.plane_stride);
+        evaluate<Down::kTaps, Across::kTaps>(
+            [&](int i, int j) { return taps[i][j] < 0 ? Vec(0.0F) : load(packed + taps[i][j] * tap_stride + at); },
+            [&](int i, Vec* points) {
+              RL_UNROLL
+              for (int j = 0; j < kWidth; ++j) points[j] *= scale(i, j);
+              put(i, points);
+            });
+      }
+    });
+  }
+
+  // Calls `visit(tile, corner, rows, columns)`, with the offset and the size of each tile inside `images`.
+  template <class Visit>
+  static RL_INLINE void for_each_tile(const Images& images, const Block& tiles, Visit visit) {
+    Index tile = 0;
+    tiles.for_each([&](Index image, Index y, Index x) {
+      const Index top = (tiles.rows.begin + y) * kRows;
+      const Index left = (tiles.columns.begin + x) * kColumns;
+      visit(tile++, images.offset(tiles.images.begin + image, top, left), images.height - top, images.width - left);
+    });
+  }
+
+  static RL_FLATTEN void output(const Correlation& job, const Planes& from, const Block& tiles, Range outputs) {
+    const Images result = job.result;
+    Epilogue epilogue = job.epilogue;
+    if (job.accumulate) epilogue.residual = result.data;
+    const Index plane_stride = from.plane_stride;
+    for_each_tile(result, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
+      const auto finish = [&](Index c, auto lanes, auto whole) {
+        const float* points = from.at(0, tile) + c;
+        gather<kRows, kColumns>(
+            [&](int i, int j) { return load(points + (i * kWidth + j) * plane_stride); },
+            [&](int i, Vec(&values)[kColumns]) {
+              if (!whole && i >= rows) return;
+              Index pixels[kColumns];
+              RL_UNROLL
+              for (int j = 0; j < kColumns; ++j) pixels[j] = corner + result.offset(0, i, j);
+              epilogue.finish(values, whole ? kColumns : columns, result.data, pixels, outputs.begin + c, lanes);
+            });
+      };
+      for (Index c = 0; c < outputs.size(); c += kLanes) {
+        if (rows >= kRows && columns >= kColumns && c + kLanes <= outputs.size()) {
+          finish(c, AllLanes{}, std::true_type{});
+        } else {
+          finish(c, outputs.size() - c, std::false_type{});
+        }
+      }
+    });
+  }
+
+  static RL_FLATTEN void output_grad(const Images& grad, const Block& tiles, Range outputs, const Planes& to) {
+    const Images view = grad;
+    for_each_tile(view, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
+      const float* values = view.data + corner + outputs.begin;
+      for_each_vector(outputs.size(), [&](Index c, auto lanes) {
+        evaluate<kRows, kColumns>(
+            [&](int i, int j) { return i < rows && j < columns ? load(values + view.offset(0, i, j) + c, lanes) : Vec(0.0F); },
+            into_planes(to.at(0, tile) + c, to.plane_stride));
+      });
+    });
+  }
+
+  static RL_FLATTEN void weight_grad(const Source& source, const Planes& from, const GradientShare& share) {
+    for_each_phase(source, [&](Index phase, const auto& taps) {
+      for (Index input = 0; input < share.inputs.size(); ++input) {
+        const float* points = from.at(0, phase * share.inputs.size() + input);
+        float* filter = share.result + input * source.taps() * share.row_stride;
+        for (Index c = 0; c < share.outputs.size(); c += kLanes) {
+          gather<Down::kTaps, Across::kTaps>(
+              [&](int i, int j) { return load(points + (i * kWidth + j) * from.plane_stride + c) * scale(i, j); },
+              [&](int i, const Vec* values) {
+                RL_UNROLL
+                for (int j = 0; j < Across::kTaps; ++j) {
+                  if (taps[i][j] >= 0) store(filter + taps[i][j] * share.row_stride + c, values[j]);
+                }
+              });
+        }
+      }
+    });
+  }
+
+  static constexpr Tiling kTiling = {kRows, kColumns, Down::kTaps, Across::kTaps, input, weights, output, output_grad, weight_grad};
+};
+
+template <int M, int R>
+constexpr Tiling kSquare = Transforms<ToomCook<M, R>, ToomCook<M, R>>::kTiling;
+
+}  // namespace
+
+constinit const std::array<Tiling, kTilingCount> kTilings = {
+    kSquare<4, 3>,                                        // 3x3; 5x5 and 6x6 at stride 2
+    kSquare<2, 3>,                                        // the same on tiny images
+    kSquare<4, 2>,                                        // 3x3 and 4x4 at stride 2
+    kSquare<3, 4>,                                        // 4x4; 7x7 and 8x8 at stride 2
+    kSquare<2, 5>,                                        // 5x5
+    Transforms<ToomCook<1, 1>, ToomCook<4, 3>>::kTiling,  // signals
+};
+
+}  // namespace rl::RL_ISA

@@ -1,0 +1,50 @@
+// Winograd's transforms over blocks of tiles, for one pair of one-dimensional transforms.
+//
+// A strided convolution is a sum of unstrided ones over the phases of its input, so phases count as
+// further channels: (row phase, column phase, channel).
+#pragma once
+
+#include "kernels/conv/correlation.h"
+#include "kernels/conv/toom_cook.h"
+
+namespace rl::RL_ISA {
+
+// One matrix per interpolation point. They stand a cache line off a round stride, or the values of one
+// tile would all compete for one set of the cache.
+struct Planes {
+  float* data = nullptr;
+  Index row_stride = 0;
+  Index plane_stride = 0;
+
+  static Planes layout(Index rows, Index columns) {
+    const Index row_stride = round_up(columns, kLanes);
+    return {nullptr, row_stride, round_up(rows * row_stride + kLanes, 2 * kMostLanes) + kMostLanes};
+  }
+  [[nodiscard]] Planes on(float* memory) const { return {memory, row_stride, plane_stride}; }
+  [[nodiscard]] float* at(Index plane, Index row = 0) const { return data + plane * plane_stride + row * row_stride; }
+};
+
+// The transforms of one variant, so that the loops around them are compiled once.
+struct Tiling {
+  Index outputs_down;  // of a tile
+  Index outputs_across;
+  Index taps_down;  // of the kernel of one phase
+  Index taps_across;
+
+  // (tile, phases x channels) of a staged block of tiles.
+  void (*transform_input)(const Source& source, const Images& staged, const Block& tiles, const Planes& to);
+  // (phases x channels, outputs) for some input channels of one panel.
+  void (*transform_weights)(const Correlation& job, Index panel, Range inputs, const Planes& to);
+  // From (tile, outputs) to the result, through the epilogue.
+  void (*transform_output)(const Correlation& job, const Planes& from, const Block& tiles, Range outputs);
+  // The transposes of the last two.
+  void (*transform_output_grad)(const Images& grad, const Block& tiles, Range outputs, const Planes& to);
+  void (*transform_weight_grad)(const Source& source, const Planes& from, const GradientShare& share);
+
+  [[nodiscard]] Index planes() const { return (outputs_down + taps_down - 1) * (outputs_across + taps_across - 1); }
+};
+
+constexpr int kTilingCount = 6;
+extern const std::array<Tiling, kTilingCount> kTilings;
+
+}  // namespace rl::RL_ISA

@@ -1,0 +1,25 @@
+// The entry points of one instruction set; `Kernels` in api.h documents them.
+#pragma once
+
+#include "kernels/api.h"
+
+namespace rl::RL_ISA {
+
+void transpose(const float* from, float* to, Index count, Index rows, Index columns);
+void gemm(const Gemm& args);
+void conv_forward(const ConvForward& args);
+void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate);
+void conv_weight_grad(const Conv& conv, float* weight_grad);
+void channel_sums(const Images& source, float* sums);
+void channel_moments(const Images& source, double* moments);
+void norm_coefficients(const NormUpdate& args);
+void chain_forward(const ChainForward& args);
+void chain_backward(const ChainBackward& args);
+void softmax_forward(const Matrix& x, bool log, float* result);
+void softmax_backward(const Matrix& result, const float* grad, bool log, float* x_grad);
+double pointwise_loss(const PointwiseLoss& args);
+double class_loss(const ClassLoss& args);
+void optimizer_step(const OptimizerStep& args);
+void warp(const Warp& args);
+
+}  // namespace rl::RL_ISA

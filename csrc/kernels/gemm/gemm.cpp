@@ -1,0 +1,166 @@
+// Cuts a product of two strided matrices into panels and tasks.
+#include "kernels/entries.h"
+#include "kernels/gemm/tile.h"
+#include "runtime/parallel.h"
+
+namespace rl::RL_ISA {
+namespace {
+
+Index product_cycles(const Matrix& a, const Matrix& b) {
+  return a.rows * a.columns * ceil_div(b.columns, kLanes) / 2 +
+         stream_cycles((a.rows + b.columns) * a.columns + a.rows * b.columns) / 2;
+}
+
+// A product with very few columns would leave the lanes of a panel empty, and one with very few rows
+// would spend its time packing. Both are dot products of `many` rows with `few`, with lanes along the
+// depth. The result of rows i and j goes to result[i * many_stride + j * few_stride].
+RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* result, Index many_stride, Index few_stride) {
+  constexpr Index kRows = 8;
+  const Pieces pieces = Pieces::of(many.rows, kSpan / many.columns, kRows);
+  parallel_for(pieces.count(), few.rows * stream_cycles(many.rows * (many.columns + kLanes)), [&](Index task) RL_FLATTEN {
+    const Range range = pieces[task];
+    for (Index row = range.begin; row < range.end; row += kRows) {
+      const Index count = std::min(kRows, range.end - row);
+      const float* rows[kRows];
+      for (Index i = 0; i < kRows; ++i) rows[i] = many.at(row + std::min(i, count - 1), 0);
+      for (Index j = 0; j < few.rows; ++j) {
+        const float* other = few.at(j, 0);
+        Vec sums[kRows];
+        RL_UNROLL
+        for (Vec& sum : sums) sum = Vec(0.0F);
+        for_each_vector(many.columns, [&](Index k, auto lanes) {
+          const Vec factor = load(other + k, lanes);
+          RL_UNROLL
+          for (Index i = 0; i < kRows; ++i) sums[i] = xsimd::fma(load(rows[i] + k, lanes), factor, sums[i]);
+        });
+        RL_UNROLL
+        for (Index i = 0; i < kRows; ++i) {
+          if (i < count) result[(row + i) * many_stride + j * few_stride] = xsimd::reduce_add(sums[i]);
+        }
+      }
+    }
+  });
+}
+
+void finish_in_place(float* result, Index rows, Index columns, const Epilogue& epilogue) {
+  for (Index row = 0; row < rows * columns; row += columns) {
+    for_each_vector(columns, [&](Index column, auto lanes) {
+      Vec value[] = {load(result + row + column, lanes)};
+      epilogue.finish(value, 1, result, &row, column, lanes);
+    });
+  }
+}
+
+Buffer pack_all(const Matrix& b) {
+  const Panels panels{b.rows, b.columns};
+  Buffer packed(panels.size());
+  parallel_for(panels.count(), 2 * stream_cycles(panels.size()), [&](Index panel) {
+    pack_panel(b.part({0, b.rows}, panels.range(panel)), packed.data() + panels.offset(panel));
+  });
+  return packed;
+}
+
+// `packed` is null, or all of B.
+void panel_products(const Matrix& a, const Matrix& b, const float* packed, float* result, const Epilogue& epilogue) {
+  const Panels panels{b.rows, b.columns};
+  const Index cycles = product_cycles(a, b);
+  const Index threads = threads_for(cycles);
+  const bool streams = packed == nullptr && b.column_stride == 1 && a.rows <= kUnpackedRows;
+  const bool already_a_panel = b.column_stride == 1 && b.row_stride <= 2 * kPanel;
+  const Pieces depths = Pieces::of(b.rows, streams && !already_a_panel ? kStreamDepth : kPanelDepth, kLanes);
+  const Pieces panel_groups = Pieces::into(panels.count(), streams || threads == 1 ? threads : panels.count());
+  const Index row_tasks = std::max(ceil_div(a.rows, kBlockRows), ceil_div(threads, panel_groups.count()));
+  const Pieces row_blocks = Pieces::into(a.rows, row_tasks, tile_rows(kTileVectors));
+  const EvenOffsets a_rows(row_blocks.size, a.row_stride);
+  const EvenOffsets a_steps(depths.size, a.column_stride);
+  const EvenOffsets c_rows(row_blocks.size, b.columns);
+  // Neighbouring tasks share the larger operand, so that each core reads only its part of it.
+  const bool by_rows = a.rows > b.columns;
+  parallel_for(row_blocks.count() * panel_groups.count(), cycles, [&](Index task) {
+    const Range rows = row_blocks[by_rows ? task / panel_groups.count() : task % row_blocks.count()];
+    const Range group = panel_groups[by_rows ? task % panel_groups.count() : task / row_blocks.count()];
+    const Scratch<> own_panel(packed == nullptr ? depths.size * kPanel : 0);
+    Product product{.rows = rows.size(), .a_rows = a_rows.data(), .a_steps = a_steps.data(), .c_rows = c_rows.data()};
+    for (Index block = 0; block < depths.count(); ++block) {
+      const Range depth = depths[block];
+      product.depth = depth.size();
+      product.a = a.at(rows.begin, depth.begin);
+      product.accumulate = block > 0;
+      for (Index panel = group.begin; panel < group.end; ++panel) {
+        const Range columns = panels.range(panel);
+        product.columns = columns.size();
+        product.b_step = panels.step(panel);
+        if (packed != nullptr) {
+          product.b = packed + panels.offset(panel, depth.begin);
+        } else if ((streams || already_a_panel) && columns.size() % kLanes == 0) {
+          product.b = b.at(depth.begin, columns.begin);
+          product.b_step = b.row_stride;
+        } else {
+          pack_panel(b.part(depth, columns), own_panel.data());
+          product.b = own_panel.data();
+        }
+        const Index offset = rows.begin * b.columns + columns.begin;
+        product.c = result + offset;
+        if (depth.end == b.rows) product.epilogue = epilogue.at(offset, columns.begin);
+        multiply(product);
+      }
+    }
+  });
+}
+
+// A small result of a very deep product has too few panels to share out, so the depth is cut instead.
+void deep_product(const Matrix& a, const Matrix& b, float* result) {
+  const Index size = a.rows * b.columns;
+  const Pieces depths = Pieces::into(b.rows, kTasks, kPanelDepth);
+  const Buffer partial(depths.count() * size);
+  parallel_for(depths.count(), product_cycles(a, b), [&](Index task) {
+    const Range depth = depths[task];
+    panel_products(a.part({0, a.rows}, depth), b.part(depth, {0, b.columns}), nullptr, partial.data() + task * size, {});
+  });
+  for_each_vector(size, [&](Index i, auto lanes) {
+    Vec sum(0.0F);
+    for (Index task = 0; task < depths.count(); ++task) sum += load(partial.data() + task * size + i, lanes);
+    store(result + i, sum, lanes);
+  });
+}
+
+void product_with_epilogue(const Gemm& args, const Epilogue& epilogue) {
+  const Matrix& a = args.a;
+  const Matrix& b = args.b;
+  const bool along_depth = a.column_stride == 1 && b.row_stride == 1 && b.rows >= kLanes;
+  if (b.rows == 0) {
+    clear(args.result, a.rows * b.columns);
+  } else if (along_depth && b.columns <= kDotColumns) {
+    dot_products(a, b.transposed(), args.result, b.columns, 1);
+  } else if (along_depth && a.rows <= kDotColumns) {
+    dot_products(b.transposed(), a, args.result, 1, b.columns);
+  } else if (b.rows >= 4 * kPanelDepth && a.rows * b.columns <= kPanel * kPanel) {
+    deep_product(a, b, args.result);
+  } else {
+    Buffer own;
+    const float* packed = nullptr;
+    if (args.forms != nullptr) {
+      packed = args.forms->get(0, [&] { return pack_all(b); });
+    } else if (a.rows > 4 * kBlockRows) {
+      own = pack_all(b);
+      packed = own.data();
+    }
+    panel_products(a, b, packed, args.result, epilogue);
+    return;
+  }
+  finish_in_place(args.result, a.rows, b.columns, epilogue);
+}
+
+}  // namespace
+
+void gemm(const Gemm& args) {
+  if (args.a.rows == 0 || args.b.columns == 0) return;
+  const FoldedStages stages(args.bias, args.after, args.b.columns);
+  product_with_epilogue(args, stages.epilogue);
+  if (!stages.rest.empty()) {
+    const Images result = Images::dense(args.result, args.a.rows, 1, 1, args.b.columns);
+    chain_forward({.chain = {.pointwise = stages.rest}, .source = result, .result = result});
+  }
+}
+
+}  // namespace rl::RL_ISA

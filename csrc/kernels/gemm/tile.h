@@ -1,0 +1,58 @@
+// The one matrix product. Linear layers, im2col, Winograd and depthwise convolution all end here.
+#pragma once
+
+#include "kernels/gemm/epilogue.h"
+#include "kernels/tuning.h"
+
+namespace rl::RL_ISA {
+
+// C[m, n] = sum over k of A[m, k] B[k, n], for one panel of columns.
+//
+// A is addressed by two tables of offsets. That describes a matrix, its transpose, and also the patch
+// matrix of a convolution (rows are pixels, steps are taps and channels), so A is never packed.
+struct Product {
+  Index rows = 0;
+  Index columns = 0;  // at most kPanel
+  Index depth = 0;
+
+  const float* a = nullptr;  // A[m, k] = a[a_rows[m] + a_steps[k]]
+  const Index* a_rows = nullptr;
+  const Index* a_steps = nullptr;
+  bool lanewise = false;  // each column has its own A, at `a + n`: depthwise convolution
+
+  const float* b = nullptr;  // B[k, n] = b[k * b_step + n], readable to whole vectors, as a lanewise A is
+  Index b_step = 0;
+
+  float* c = nullptr;  // C[m, n] = c[c_rows[m] + n]
+  const Index* c_rows = nullptr;
+  bool accumulate = false;  // add what C holds, before the epilogue
+  Epilogue epilogue;
+};
+
+void multiply(const Product& product);
+
+// The offsets 0, stride, 2 stride, ...
+class EvenOffsets : public Scratch<Index> {
+ public:
+  EvenOffsets(Index count, Index stride) : Scratch<Index>(count) {
+    Index* offsets = data();
+    for (Index i = 0; i < count; ++i) offsets[i] = i * stride;
+  }
+};
+
+// The columns of B as packed panels: each is (depth, its width in whole vectors), padded with zeros.
+struct Panels {
+  Index depth = 0;
+  Index columns = 0;
+
+  [[nodiscard]] Index count() const { return ceil_div(columns, kPanel); }
+  [[nodiscard]] Index size() const { return depth * round_up(columns, kLanes); }
+  [[nodiscard]] Range range(Index panel) const { return Pieces{columns, kPanel}[panel]; }
+  [[nodiscard]] Index step(Index panel) const { return round_up(range(panel).size(), kLanes); }
+  [[nodiscard]] Index offset(Index panel, Index k = 0) const { return panel * kPanel * depth + k * step(panel); }
+};
+
+// Packs a matrix of at most kPanel columns, with any strides.
+void pack_panel(const Matrix& b, float* panel);
+
+}  // namespace rl::RL_ISA

@@ -1,0 +1,139 @@
+// The vector type of this instruction set, and the few things that xsimd lacks. No other file has
+// intrinsics.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+#include <xsimd/xsimd.hpp>
+
+#include "runtime/views.h"
+
+#ifdef _MSC_VER
+#define RL_INLINE __forceinline
+#define RL_FLATTEN
+#define RL_UNROLL
+#else
+#define RL_INLINE inline __attribute__((always_inline))
+#define RL_FLATTEN __attribute__((flatten))
+#define RL_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace rl::RL_ISA {
+
+#ifdef XSIMD_WITH_EMULATED
+using Arch = std::conditional_t<XSIMD_WITH_EMULATED, xsimd::emulated<512>, xsimd::default_arch>;
+#else
+using Arch = xsimd::default_arch;
+#endif
+using Vec = xsimd::batch<float, Arch>;
+using Mask = Vec::batch_bool_type;
+using Bits = xsimd::batch<std::uint32_t, Arch>;
+using SignedBits = xsimd::batch<std::int32_t, Arch>;
+constexpr Index kLanes = Vec::size;
+
+// A count of lanes that the compiler knows to be all of them.
+using AllLanes = std::integral_constant<Index, kLanes>;
+
+RL_INLINE Vec load(const float* from) { return Vec::load_unaligned(from); }
+RL_INLINE void store(float* to, Vec value) { value.store_unaligned(to); }
+
+RL_INLINE Bits lane_numbers() {
+  alignas(64) static constexpr std::uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return Bits::load_aligned(kNumbers);
+}
+
+RL_INLINE Mask first_lanes(Index lanes) {
+  return xsimd::to_float(xsimd::bitwise_cast<std::int32_t>(lane_numbers())) < Vec(static_cast<float>(lanes));
+}
+
+// These touch only the first `lanes` floats, or all if there are more. The other lanes load as zero.
+RL_INLINE Vec load(const float* from, Index lanes) {
+  if (lanes >= kLanes) return load(from);
+#if XSIMD_WITH_AVX512F
+  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << lanes) - 1), from);
+#elif XSIMD_WITH_AVX2
+  return _mm256_maskload_ps(from, _mm256_castps_si256(first_lanes(lanes)));
+#else
+  float values[kLanes] = {};
+  for (Index i = 0; i < kLanes - 1; ++i) values[i] = i < lanes ? from[i] : 0;
+  return load(values);
+#endif
+}
+
+RL_INLINE void store(float* to, Vec value, Index lanes) {
+  if (lanes >= kLanes) {
+    store(to, value);
+    return;
+  }
+#if XSIMD_WITH_AVX512F
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << lanes) - 1), value);
+#else
+  // Halves, then quarters: AVX2's masked store is many times slower on AMD.
+  float values[kLanes];
+  store(values, value);
+  Index done = 0;
+  RL_UNROLL
+  for (Index piece = kLanes / 2; piece > 0; piece /= 2) {
+    if ((lanes & piece) == 0) continue;
+    std::memcpy(to + done, values + done, piece * sizeof(float));
+    done += piece;
+  }
+#endif
+}
+
+// `value` with `rest` in the lanes past the first `lanes`.
+RL_INLINE Vec keep_first(Vec value, Index lanes, float rest = 0) {
+  return lanes >= kLanes ? value : xsimd::select(first_lanes(lanes), value, Vec(rest));
+}
+
+RL_INLINE void prefetch([[maybe_unused]] const float* address) {
+#ifndef _MSC_VER
+  __builtin_prefetch(address);
+#endif
+}
+
+// Calls `body(i, lanes)` for each vector of [0, count).
+template <class Body>
+RL_INLINE void for_each_vector(Index count, Body&& body) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, AllLanes{});
+  if (i < count) body(i, count - i);
+}
+
+RL_INLINE void copy(const float* from, float* to, Index count) {
+  for_each_vector(count, [&](Index i, auto lanes) { store(to + i, load(from + i, lanes), lanes); });
+}
+
+RL_INLINE void clear(float* to, Index count) {
+  for_each_vector(count, [&](Index i, auto lanes) { store(to + i, Vec(0.0F), lanes); });
+}
+
+template <std::uint32_t Half>
+struct Interleaving {
+  static constexpr std::uint32_t get(std::size_t lane, std::size_t lanes) {
+    return static_cast<std::uint32_t>(lane / 2 + Half * lanes / 2 + lane % 2 * lanes);
+  }
+};
+
+// Transposes a square of kLanes vectors. xsimd's own goes through memory at 16 lanes.
+RL_INLINE void transpose_square(Vec* rows) {
+  if constexpr (kLanes < 16) {
+    xsimd::transpose(rows, rows + kLanes);
+  } else {
+    RL_UNROLL
+    for (Index round = 1; round < kLanes; round *= 2) {
+      Vec mixed[kLanes];
+      RL_UNROLL
+      for (Index i = 0; i < kLanes / 2; ++i) {
+        const Vec top = rows[i];
+        const Vec bottom = rows[i + kLanes / 2];
+        mixed[2 * i] = xsimd::shuffle(top, bottom, xsimd::make_batch_constant<std::uint32_t, Interleaving<0>, Arch>());
+        mixed[2 * i + 1] = xsimd::shuffle(top, bottom, xsimd::make_batch_constant<std::uint32_t, Interleaving<1>, Arch>());
+      }
+      RL_UNROLL
+      for (Index i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+    }
+  }
+}
+
+}  // namespace rl::RL_ISA

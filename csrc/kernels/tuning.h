@@ -1,0 +1,60 @@
+// Every tuning constant of the kernels, with its reason. "Cycles" are estimates at two vector
+// multiply-adds per cycle.
+#pragma once
+
+#include "kernels/simd.h"
+
+namespace rl::RL_ISA {
+
+constexpr int kRegisters = kLanes == 16 || XSIMD_WITH_NEON64 ? 32 : 16;
+
+// The register tile is up to this many vectors wide, which is also the width of a packed panel.
+constexpr int kTileVectors = kRegisters / 8;
+constexpr Index kPanel = kTileVectors * kLanes;
+
+// Its rows take the registers that one row of B and one broadcast leave. More than eight would run
+// out of registers for the row pointers.
+constexpr int tile_rows(int vectors) { return std::min(8, (kRegisters - vectors - 1) / vectors); }
+
+// A panel this deep stays in the level-2 cache while rows stream past it.
+constexpr Index kPanelDepth = 512;
+
+// Rows of A per task: enough to pay for packing a panel, few enough to stay in the level-2 cache.
+constexpr Index kBlockRows = 192;
+
+// Up to this many rows, B is read where it lies, kStreamDepth rows at a time so that the hardware
+// prefetcher can follow them all.
+constexpr Index kUnpackedRows = 12;
+constexpr Index kStreamDepth = 16;
+
+// With at most this many rows or columns, a product is computed as dot products.
+constexpr Index kDotColumns = 3;
+
+// Work whose cut decides the order of a sum is cut into this many tasks, whatever the thread count.
+constexpr Index kTasks = 16;
+
+// Elements per task of a pass over memory: 64 KB, so that what it reads twice is still in cache.
+constexpr Index kSpan = 16 << 10;
+
+// Cycles to move one vector from or to the outer caches.
+constexpr Index kStreamCycles = 4;
+constexpr Index stream_cycles(Index floats) { return floats / kLanes * kStreamCycles; }
+
+// A block of direct convolution has about this many floats of input and output, but at least
+// kFewestPixels pixels, which pay for streaming the weights once.
+constexpr Index kDirectBlockFloats = 16 << 10;
+constexpr Index kFewestPixels = 96;
+
+// The same for Winograd's transformed input and products.
+constexpr Index kWinogradBlockFloats = 96 << 10;
+constexpr Index kFewestTiles = 24;
+
+// A task of the weight gradient covers at most this many input and output channels.
+constexpr Index kGradientChannels = 128;
+
+// Winograd spreads the rounding error of the largest value over a tile, so it gives way to direct
+// convolution where a whole window is this much smaller. Gradients vary more, and need less.
+constexpr float kActivationRange = 0x1p-8F;
+constexpr float kGradientRange = 0x1p-18F;
+
+}  // namespace rl::RL_ISA

@@ -1,0 +1,44 @@
+// The only use of threads.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/views.h"
+
+namespace rl {
+
+int thread_count();
+void set_thread_count(int count);
+
+// Work of fewer estimated cycles stays on the calling thread, since waking another costs about this.
+constexpr Index kSmallestParallelWork = 12'000;
+
+// How many threads `parallel_for` would use for this much work. It may decide how *outputs* are
+// shared out, but never how a sum is cut: that would change bits with the thread count.
+int threads_for(Index cycles);
+
+using TaskFunction = void (*)(const void* context, Index task);
+void run_tasks(Index count, Index cycles, TaskFunction function, const void* context);
+
+// Calls `task(i)` for each i in [0, count), with denormals flushed to zero. `cycles` estimates the
+// whole. Threads start on consecutive shares and then help each other, so a core meets the same part
+// of a batch in layer after layer. A nested call runs serially; the first exception is rethrown.
+template <class Task>
+void parallel_for(Index count, Index cycles, const Task& task) {
+  run_tasks(count, cycles, [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); }, &task);
+}
+
+// Denormals are up to a hundred times slower, and too small to matter to training. The host's
+// floating-point mode comes back at the end of the scope.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  std::uint64_t host_mode_;
+};
+
+}  // namespace rl
