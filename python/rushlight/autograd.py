@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rushlight._autograd import tape
-from rushlight._autograd.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from rushlight._autograd.modes import (
+    Step,
+    current,
+    enable_grad,
+    is_grad_enabled,
+    no_grad,
+    record,
+    set_grad_enabled,
+)
 from rushlight._autograd.tape import Node
 from rushlight._ops.base import Array, Gradients, Op
 from rushlight._ops.numerics import OperandError, unbroadcast
@@ -186,31 +195,41 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         parents = tuple(x._edge() if isinstance(x, Tensor) and is_grad_enabled() else None for x in args)
         ctx = FunctionCtx(tuple(parent is not None for parent in parents))
-        with no_grad():
+        steps = current().steps
+        with no_grad(), nullcontext() if steps is None else record():  # it is recorded as one step
             if cls.setup_context is Function.setup_context:
                 returned = cls.forward(ctx, *args)
             else:
                 returned = cls.forward(*args)
                 cls.setup_context(ctx, args, returned)
-        if not any(ctx.needs_input_grad):
-            return returned
         outputs = returned if isinstance(returned, tuple) else (returned,)
-        results = _attached(_Call(cls, ctx, args, outputs), parents, outputs)
+        results = [_twin(x) for x in outputs]
+        for output in outputs:
+            if isinstance(output, Tensor):
+                output._storage.aliased = True
+        if any(ctx.needs_input_grad):
+            _attach(_Call(cls, ctx, args, outputs), parents, outputs, results)
+        if steps is not None:
+            inputs = tuple(x for x in args if isinstance(x, Tensor))
+            steps += [Step(cls.__name__, inputs, x, {}) for x in results if isinstance(x, Tensor)]
         return tuple(results) if isinstance(returned, tuple) else results[0]
 
 
-def _attached(call: _Call, parents: tuple[Node | None, ...], outputs: Sequence[Any]) -> list[Any]:
-    """Put `call` on the tape, and return its outputs with that history."""
+def _twin(x: Any) -> Any:
+    """For a tensor, one with no history that keeps this memory even if the original gets other memory."""
+    return x._spawn(x._value(), x._storage, None) if isinstance(x, Tensor) else x
+
+
+def _attach(
+    call: _Call, parents: tuple[Node | None, ...], outputs: Sequence[Any], results: Sequence[Any]
+) -> None:
+    """Put `call` on the tape as the history of `results`, the twins of what `forward` returned."""
     ctx, alone = call.ctx, len(outputs) == 1 and isinstance(outputs[0], Tensor)
     node = Node(call, parents, outputs[0].shape if alone else (call.edges[-1],))
-    # New tensors over the same memory, as an in-place method may give the user's tensor other memory.
-    ctx.saved_tensors = tuple(
-        x if x is None else x._spawn(x._value(), x._storage, None) for x in ctx.saved_tensors
-    )
+    ctx.saved_tensors = tuple(map(_twin, ctx.saved_tensors))
     for saved in ctx.saved_tensors:
         if saved is not None:
             node.guard(saved._storage)
-    results = [x.detach() if isinstance(x, Tensor) else x for x in outputs]
     for index, (output, result) in enumerate(zip(outputs, results, strict=True)):
         if (
             isinstance(output, Tensor)
@@ -218,4 +237,3 @@ def _attached(call: _Call, parents: tuple[Node | None, ...], outputs: Sequence[A
             and all(output is not x for x in ctx._constants)
         ):
             result._node = node if alone else Node(_Output(call, index), (node,), output.shape)
-    return results

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._ops.base import Array, Gradients, Op
-from rushlight._ops.numerics import OperandError, broadcast_shape, quiet, unbroadcast
+from rushlight._ops.numerics import OperandError, broadcast_shape, quiet, unbroadcast, undefined
 
 
 class BinaryRule(NamedTuple):
@@ -126,7 +126,7 @@ def compute(name: str, a: Any, b: Any, dtype: np.dtype[Any], out: Array | None =
         broadcast_shape(name, np.shape(a), np.shape(b))
         raise OperandError(f"{name}: {error}") from None
     except TypeError:
-        raise OperandError(f"{name}: not defined for {dtype}; convert the operands with .to()") from None
+        raise undefined(name, dtype) from None
     return result
 
 

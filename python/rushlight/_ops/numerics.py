@@ -20,6 +20,10 @@ class OperandError(ValueError, RuntimeError):
     """Shapes, dtypes or values that an operation cannot take. PyTorch scripts catch RuntimeError."""
 
 
+def undefined(name: str, dtype: np.dtype[Any]) -> OperandError:
+    return OperandError(f"{name}: not defined for {dtype}; convert with .to() first")
+
+
 def count(shape: Shape, axes: Shape) -> int:
     return math.prod([shape[axis] for axis in axes])
 

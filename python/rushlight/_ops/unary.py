@@ -11,7 +11,7 @@ import numpy as np
 
 from rushlight import _native
 from rushlight._ops.base import Array, Gradients, Op
-from rushlight._ops.numerics import quiet
+from rushlight._ops.numerics import quiet, undefined
 
 
 class UnaryRule(NamedTuple):
@@ -73,7 +73,10 @@ class Unary(Op):
 
     @quiet
     def forward(self, *arrays: Array) -> Array:
-        result: Array = self.rule.function(arrays[0])
+        try:
+            result: Array = self.rule.function(arrays[0])
+        except TypeError:
+            raise undefined(self.name, arrays[0].dtype) from None
         self.saved = arrays[0] if self.reads else result if self.reads_result else None
         return result
 

@@ -75,7 +75,9 @@ def _number(name: str, value: object) -> Any:
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor, with no history."""
     dtype = dtype_from("tensor", options)
-    return finished(wrap(copy_of(data, None if options.get("dtype") is None else dtype)), options)
+    array = copy_of(data, None if options.get("dtype") is None else dtype)
+    copy = untracked("to", array, data, dtype=array.dtype) if is_tensor(data) else wrap(array)
+    return finished(copy, options)
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rushlight._autograd.modes import current
 from rushlight._autograd.variable import Variable, is_followed, update
 from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take
 from rushlight._ops.numerics import OperandError
@@ -42,7 +43,9 @@ def _item(item: Any) -> Any:
     if index.dtype == dtypes.uint8:  # PyTorch's old type for masks
         return converted(index, dtypes.bool)
     if index.dtype.kind != "f":
-        return index.item() if index.dtype.kind != "b" and not index._shape() else index
+        # A recording must show that the position came from a tensor.
+        is_number = index.dtype.kind != "b" and not index._shape() and current().steps is None
+        return index.item() if is_number else index
     if isinstance(item, list | tuple) and index.numel() == 0:
         return converted(index, dtypes.int64)
     raise IndexError(f"indexing: indices must be integers or booleans, got {index.dtype}; call .long() first")

@@ -44,18 +44,19 @@ def from_numpy(ndarray: Array) -> Tensor:
 @quiet
 def copy_of(data: Any, dtype: DType | None = None) -> Array:
     """A new array of a tensor, an array, a number or nested lists. Python floats become float32."""
+    if dtype is not None and isinstance(data, int | float):
+        return np.array(data, dtype)  # raises where an integer dtype cannot hold the number
     if isinstance(data, Variable):
         data = data._value()
     with no_grad():  # a list may hold tensors that require gradients
-        array = np.array(data, dtype, order="C")
-    if dtype is not None:
-        return array
+        array = np.array(data, order="C")
+    inferred = as_dtype(array.dtype)
     first = data
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    if array.dtype == float64 and type(first) in (float, int, bool, list, tuple):
-        return array.astype(float32)
-    return array.astype(as_dtype(array.dtype), copy=False)
+    if inferred == float64 and type(first) in (float, int, bool, list, tuple):
+        inferred = float32
+    return array.astype(inferred if dtype is None else dtype, copy=False)
 
 
 def as_input(x: Any) -> Tensor:

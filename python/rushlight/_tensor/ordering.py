@@ -99,7 +99,8 @@ def _order(rows: Array, descending: bool) -> Array:
     """Along the last axis. Equal values keep their order."""
     if not descending:
         return rows.argsort(stable=True)
-    return rows.shape[-1] - 1 - rows[..., ::-1].argsort(stable=True)[..., ::-1]
+    last: int = rows.shape[-1] - 1
+    return last - rows[..., ::-1].argsort(stable=True)[..., ::-1]
 
 
 def _rows(input: Tensor, axis: int) -> Array:

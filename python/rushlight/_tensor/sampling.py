@@ -95,8 +95,8 @@ def randint(
 ) -> Tensor:
     """Integers drawn evenly from [low, high). `randint(high, size)` draws from 0."""
     if isinstance(high, Sequence):
-        low, high, size = 0, low, high
-    elif high is None:
+        size, high = high, None
+    if high is None:
         low, high = 0, low
     if size is None or low >= high:
         raise OperandError(f"randint: expected low < high and a size, got {low}, {high} and {size}")
