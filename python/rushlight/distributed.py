@@ -113,15 +113,21 @@ class _Ranks(_communicator.Communicator):
         self.world = mpi.COMM_WORLD.Dup()  # apart from the script's own messages
         self.rank, self.size = self.world.rank, self.world.size
         self.process = os.getpid()
+        self.unfinished: Any = None  # the request of an exchange under way; it keeps the buffers alive
 
     def gather(self, topic: str, value: T) -> list[T]:
         if self.size == 1:
             return [value]
+        if self.unfinished is not None:
+            raise RuntimeError("distributed: an exchange was interrupted, so the ranks are out of step")
         message = pickle.dumps((topic, value), pickle.HIGHEST_PROTOCOL)
         length, lengths = np.array([len(message)], np.int64), np.empty(self.size, np.int64)
-        _wait(self.world.Iallgather(length, lengths), _SPIN_SECONDS)
+        self._wait(self.world.Iallgather(length, lengths), _SPIN_SECONDS)
         received = np.empty(lengths.sum(), np.uint8)
-        _wait(self.world.Iallgatherv([message, self.mpi.BYTE], [received, lengths.tolist(), self.mpi.BYTE]))
+        self._wait(
+            self.world.Iallgatherv([message, self.mpi.BYTE], [received, lengths.tolist(), self.mpi.BYTE])
+        )
+        self.unfinished = None
         replies = [pickle.loads(part.data) for part in np.split(received, lengths.cumsum()[:-1])]
         for other, (theirs, _) in enumerate(replies):
             if theirs != topic:
@@ -133,7 +139,18 @@ class _Ranks(_communicator.Communicator):
 
     def sum(self, array: Array) -> None:
         for start in range(0, array.size, _MAX_COUNT):
-            _wait(self.world.Iallreduce(self.mpi.IN_PLACE, array[start : start + _MAX_COUNT]))
+            self._wait(self.world.Iallreduce(self.mpi.IN_PLACE, array[start : start + _MAX_COUNT]))
+        self.unfinished = None
+
+    def _wait(self, request: Any, spin_seconds: float = float("inf")) -> None:
+        """MPI's own wait is deaf to Ctrl-C, and holds its core against ranks that share it."""
+        self.unfinished = request
+        deadline = time.monotonic() + spin_seconds
+        while not request.Test():
+            if time.monotonic() < deadline:
+                os.sched_yield()
+            else:
+                time.sleep(0.001)
 
     def leave(self) -> None:
         """Runs before mpi4py's MPI_Finalize, which would wait for ever for ranks that wait for this one."""
@@ -152,13 +169,3 @@ class _Ranks(_communicator.Communicator):
                 sys.stdout.flush()
             time.sleep(0.2)  # the launcher drops output that it has not forwarded yet
             self.mpi.COMM_WORLD.Abort(1)
-
-
-def _wait(request: Any, spin_seconds: float = float("inf")) -> None:
-    """MPI's own wait is deaf to Ctrl-C, and holds its core against ranks that share it."""
-    deadline = time.monotonic() + spin_seconds
-    while not request.Test():
-        if time.monotonic() < deadline:
-            os.sched_yield()
-        else:
-            time.sleep(0.001)

@@ -11,7 +11,7 @@ import stat
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -68,7 +68,7 @@ def save(obj: object, path: FilePath | IO[bytes], metadata: Mapping[str, str] | 
         try:
             numpy.save_file(arrays, draft, header)
         except SafetensorError as error:
-            code = re.search(r"os error (\d+)", str(error))
+            code = re.search(r"(?:os error|code:) (\d+)", str(error))  # the wording varies by release
             if code is None:
                 raise ValueError(f"save: cannot write {path}: {error}") from error
             raise OSError(int(code[1]), f"save: {os.strerror(int(code[1]))}", os.fspath(path)) from error
@@ -123,7 +123,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":
+    with suppress(OSError):  # not every system can sync a folder, and the file is in place
         _sync(target.parent, os.O_RDONLY)
 
 
@@ -244,7 +244,8 @@ def _read(path: FilePath, shown: str) -> Any:
     if not any(key.startswith(_RESERVED) for key in header):
         return {name: wrap(array) for name, array in arrays.items()}
     structure = header.get(_STRUCTURE, "")
-    if len(structure) > MAX_STRUCTURE_BYTES or header.get(_CHECKSUM) != _checksum(structure, arrays):
+    intact = _VERSION in header and header.get(_CHECKSUM) == _checksum(structure, arrays)
+    if not intact or len(structure) > MAX_STRUCTURE_BYTES:
         raise ValueError(f"load: {shown} is damaged or was altered: its contents do not match its checksum")
     try:
         return _decode(json.loads(structure), arrays)

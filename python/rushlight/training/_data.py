@@ -57,6 +57,7 @@ class Rows:
         self.dataset: Any = None
         self.columns: list[Array] = []  # where there is no dataset
         self.selection: Array | None = None  # positions in the dataset or columns, if not all are used
+        self.relabelling: Array | None = None  # for each of a dataset's labels, the one to give instead
         self.width = 2 if labelled else 1
         if isinstance(data, DataLoader):
             raise TypeError(f"{operation}: makes its own batches; pass loader.dataset, not the DataLoader")
@@ -109,7 +110,17 @@ class Rows:
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
         batch = self._arrays(self._fields(fetch_batch(self.dataset, index)))
+        if self.relabelling is not None:
+            batch[1] = self.relabelling[batch[1]]
         return [_copied(column, slice(None)) for column in batch]
+
+    def match_labels(self, training: Rows) -> None:
+        """Number the classes as `training` does, if both datasets name theirs, as image folders do."""
+        names, known = (list(getattr(rows.dataset, "classes", ())) for rows in (self, training))
+        if names and known and names != known:
+            if unknown := [name for name in names if name not in known]:
+                raise ValueError(f"{self.operation}: the class {unknown[0]!r} is not in the training data")
+            self.relabelling = np.array([known.index(name) for name in names])
 
     def take_finite(self, index: Array, role: str) -> list[Array]:
         """`take`, but NaN or infinity is an error that names the row."""
@@ -151,7 +162,7 @@ class Rows:
         readings = [[0, 0], [0, 0]]  # two readings' checksums of the inputs and of the targets
         for checksums in readings:
             for row in np.arange(min(len(self), DIGEST_ROWS)) * len(self) // min(len(self), DIGEST_ROWS):
-                batch = self.take_finite(row[None], role)
+                batch = self.take_finite(np.array([row]), role)
                 for column, array in enumerate(batch):
                     checksums[column] = zlib.crc32(array.astype("<f4").tobytes(), checksums[column])
         # What a dataset draws at random says nothing.

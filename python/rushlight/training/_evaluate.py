@@ -44,7 +44,8 @@ def predict(model: nn.Module, x: Any, *, batch_size: int | None = None) -> Array
 def evaluate(model: nn.Module, data: Any, *, loss: Loss, batch_size: int | None = None) -> dict[str, float]:
     """The mean "loss" per row of `data`, a pair (x, y) or a dataset, and for classifiers the "accuracy".
 
-    Runs in evaluation mode and leaves the modes as they were.
+    Classifiers are known by a cross-entropy, NLL or BCE loss or, with a loss of your own, by integer
+    labels and one output per class. Runs in evaluation mode and leaves the modes as they were.
     """
     check_model(model, "evaluate")
     rows, objective = Rows(data, "evaluate"), Objective(loss, "evaluate")

@@ -156,8 +156,9 @@ def _divide(rows: Rows, validation: Any, objective: Objective) -> tuple[Array, t
         return np.arange(len(rows)), None
     if not isinstance(validation, int | float | np.number):
         others = Rows(validation, "fit (validation)")
+        others.match_labels(rows)
         return np.arange(len(rows)), (others, np.arange(len(others)))
-    classes = None if objective.regression else objective.classes(rows.targets())
+    classes = None if objective.regression else objective.strata(rows.targets())
     kept, held = split(len(rows), float(validation), classes, _random.generator())
     return kept, (rows, held)
 

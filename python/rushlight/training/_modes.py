@@ -77,11 +77,13 @@ def training(model: nn.Module) -> Iterator[bool]:
         model.train()
         batch_statistics = False
         for module, mode in found:
-            norm = isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
-            trains = [tensor.requires_grad for tensor in module.parameters()] if norm else []
-            if (found[0][1] and not mode) or (trains and not any(trains)):
+            if found[0][1] and not mode:
                 module.training = False
-            batch_statistics |= norm and (module.training or module.running_mean is None)
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                trains = [tensor.requires_grad for tensor in module.parameters()]
+                if trains and not any(trains):
+                    module.training = False
+                batch_statistics |= module.training or module.running_mean is None
         yield batch_statistics
     finally:
         _restore(found)

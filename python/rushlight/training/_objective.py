@@ -106,6 +106,13 @@ class Objective:
             return None
         return y.astype(np.int64).ravel()
 
+    def strata(self, y: Array) -> Array | None:
+        """`classes`, unless the loss is unknown and so many values look like counts to predict."""
+        classes = self.classes(y)
+        if classes is None or self.multiclass or len(np.unique(classes)) ** 2 <= len(y):
+            return classes
+        return None
+
     def row_weights(self, y: Array, training: Array, class_weight: Any) -> Array:
         """The weight of each row's class. "balanced" counts the classes among the `training` rows."""
         classes = self.classes(y)
