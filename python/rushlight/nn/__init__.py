@@ -9,7 +9,6 @@ from rushlight.nn._linear import Linear
 from rushlight.nn._losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from rushlight.nn._module import Module
 from rushlight.nn._norm import BatchNorm1d, BatchNorm2d
-from rushlight.nn._parameter import Parameter
 from rushlight.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -19,6 +18,7 @@ from rushlight.nn._pooling import (
     MaxPool2d,
 )
 from rushlight.nn._shape import Flatten, Identity, Unflatten
+from rushlight.nn.parameter import Parameter
 
 __all__ = [
     "GELU",

@@ -8,7 +8,7 @@ from rushlight._random import next_key
 from rushlight._tensor import Tensor, as_input
 from rushlight.nn._arguments import borrowed, in_place, settings, shape_error
 from rushlight.nn._module import Module
-from rushlight.nn._parameter import filled
+from rushlight.nn.parameter import filled
 
 
 def _check(p: float) -> float:

@@ -28,10 +28,12 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 
 
 def _norm(array: Array, order: float) -> float:
-    """Summed in float64, where the squares of an exploding float32 gradient do not overflow."""
     flat = array.ravel(order="K")
     if order == 2:
-        return math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))
+        squares = float(np.einsum("i,i", flat, flat)) if flat.itemsize >= 4 else 0.0
+        if not 1e-20 < squares < math.inf:  # outside float32's range; float64 is four times slower
+            squares = np.einsum("i,i", flat, flat, dtype=np.float64)
+        return math.sqrt(squares)
     return float(np.linalg.norm(flat.astype(np.float64), order)) if flat.size else 0.0
 
 

@@ -8,7 +8,7 @@ from rushlight._tensor import Tensor, as_input
 from rushlight.nn import init
 from rushlight.nn._arguments import count, settings, shape_error
 from rushlight.nn._module import Module
-from rushlight.nn._parameter import Parameter, check_placement, filled
+from rushlight.nn.parameter import Parameter, check_placement, filled
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:

@@ -14,8 +14,8 @@ from rushlight._autograd.variable import FLOAT32
 from rushlight._tensor import Tensor
 from rushlight.nn._gradients import clear_gradients
 from rushlight.nn._hooks import Hook, RemovableHandle, call_with_hooks
-from rushlight.nn._parameter import Parameter, check_placement
 from rushlight.nn._state import IncompatibleKeys, load_state
+from rushlight.nn.parameter import Parameter, check_placement
 
 
 class _Kind(NamedTuple):

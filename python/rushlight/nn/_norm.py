@@ -11,7 +11,7 @@ from rushlight._tensor.operands import wrap
 from rushlight.nn import init
 from rushlight.nn._arguments import count, settings, shape_error
 from rushlight.nn._module import Module
-from rushlight.nn._parameter import Parameter, check_placement, filled
+from rushlight.nn.parameter import Parameter, check_placement, filled
 
 
 def _normalize(
@@ -26,6 +26,8 @@ def _normalize(
     eps: float,
 ) -> Tensor:
     shape = x._shape()
+    if not eps >= 0:
+        raise ValueError(f"batch_norm: eps must be 0 or more, not {eps}")
     if training and shape[0] == 1 and math.prod(shape[2:]) == 1:
         cause = "expected more than 1 value per channel when training; use a larger batch, or call .eval()"
         raise shape_error(layer, x, cause)

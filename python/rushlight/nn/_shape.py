@@ -32,6 +32,8 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     if labels.dtype.kind not in "iu":
         raise TypeError(f"one_hot: labels must be integers, not {labels.dtype}; call .long() first")
     if num_classes == -1:
+        if not labels.size:
+            raise ValueError("one_hot: with no labels, give num_classes")
         num_classes = int(labels.max()) + 1
     outside = labels[(labels < 0) | (labels >= num_classes)]
     if outside.size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -52,7 +52,7 @@ class FusedOptimizer(Optimizer):
         for group in self.param_groups:
             names = self._state_names(group)
             known = {} if self._private is None else self._private.setdefault(names, {})
-            slots = []
+            slots, others = [], []
             for parameter in group["params"]:
                 leaf = parameter._leaf
                 grad = None if leaf is None else leaf.grad
@@ -62,17 +62,33 @@ class FusedOptimizer(Optimizer):
                     grad = grad._value()
                 state = known.get(id(parameter))
                 if state is None:
-                    is_first = not self._state.get(parameter)
-                    state = known[id(parameter)] = self._state_arrays(parameter, names)
-                    if is_first and any(names):
-                        self._update(self._first_settings(group), [(parameter._writable(), grad, *state)])
-                        continue
-                slots.append((parameter._writable(), grad) + state)  # noqa: RUF005, as unpacking is slower
-            self._update(self._settings(group), slots)
+                    others.append((parameter, grad))
+                else:
+                    slots.append((parameter._writable(), grad) + state)  # noqa: RUF005, as unpacking is slower
+            if others:
+                slots += self._prepare(group, others, known)
+            _native.optimizer_step(self._rule, self._settings(group), slots)
         return loss
 
-    def _update(self, settings: tuple[Any, ...], slots: list[Slot]) -> None:
-        _native.optimizer_step(self._rule, settings, slots)
+    def _prepare(self, group: Group, pairs: list[tuple[Tensor, Array]], known: dict[int, Slot]) -> list[Slot]:
+        """Slots for parameters, with their gradients, whose state is not `known` yet.
+
+        One that needs a call of its own is updated here: at its first step, or if it shares memory.
+        """
+        names = self._state_names(group)
+        sharers = Counter(parameter._storage for parameter in group["params"])
+        slots = []
+        for parameter, grad in pairs:
+            is_first, is_tied = any(names) and not self._state.get(parameter), sharers[parameter._storage] > 1
+            state = self._state_arrays(parameter, names)
+            slot = (parameter._writable(), grad, *state)
+            if is_first or is_tied:
+                settings = self._first_settings(group) if is_first else self._settings(group)
+                _native.optimizer_step(self._rule, settings, [slot])
+            else:
+                known[id(parameter)] = state
+                slots.append(slot)
+        return slots
 
     def _state_arrays(self, parameter: Tensor, names: Names) -> Slot:
         """Ready to be written. What is missing starts at zero."""

@@ -1,9 +1,9 @@
 """Datasets, and loading them in batches."""
 
 from rushlight.utils.data._collate import default_collate
-from rushlight.utils.data._datasets import Dataset, Subset, TensorDataset, random_split
 from rushlight.utils.data._loader import DataLoader
-from rushlight.utils.data._samplers import (
+from rushlight.utils.data.dataset import Dataset, Subset, TensorDataset, random_split
+from rushlight.utils.data.sampler import (
     RandomSampler,
     Sampler,
     SequentialSampler,

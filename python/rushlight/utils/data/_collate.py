@@ -44,6 +44,6 @@ def _stacked(batch: Sequence[Any]) -> Tensor:
         ) from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"default_collate: cannot make a tensor of {array.dtype}; give a collate_fn")
-    if any(isinstance(sample, Tensor) and sample.requires_grad for sample in batch):
+    if any(isinstance(sample, Tensor) and sample._edge() for sample in batch):
         return stack([as_input(sample) for sample in batch])
     return wrap(array)

@@ -14,7 +14,7 @@ from rushlight._random import Generator, private_stream
 from rushlight._random import generator as numpy_generator
 from rushlight._tensor import as_input
 from rushlight.utils.data._collate import default_collate
-from rushlight.utils.data._samplers import RandomSampler, SequentialSampler
+from rushlight.utils.data.sampler import RandomSampler, SequentialSampler
 
 _Sample_co = TypeVar("_Sample_co", covariant=True)
 
@@ -30,7 +30,7 @@ def _has_get_batch(dataset: object) -> bool:
 def fetch_batch(dataset: Any, indices: Array | Sequence[Any]) -> Any:
     """The samples at `indices`, collated: for samples that are tuples, a list of tensors."""
     if _has_get_batch(dataset):
-        batch = dataset.get_batch(np.asarray(indices))
+        batch = dataset.get_batch(np.asarray(indices).astype(np.int64, casting="same_kind"))
         return [as_input(field) for field in batch] if type(batch) is tuple else batch
     return default_collate(
         [dataset[i] for i in (indices.tolist() if isinstance(indices, np.ndarray) else indices)]

@@ -12,7 +12,7 @@ from rushlight._ops.base import Array
 from rushlight._random import Generator
 from rushlight._tensor import Tensor, as_input
 from rushlight.utils.data._loader import fetch_batch
-from rushlight.utils.data._samplers import RandomSampler
+from rushlight.utils.data.sampler import RandomSampler
 
 _Sample_co = TypeVar("_Sample_co", covariant=True)
 
