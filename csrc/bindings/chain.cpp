@@ -37,7 +37,9 @@ Dropout read_dropout(py::handle mask) {
   const py::tuple fields = as_tuple(mask, 3, "a dropout mask");
   const double probability = to_double(item(fields, 0));
   if (!(probability >= 0 && probability <= 1)) throw py::value_error("the dropout probability must be from 0 to 1");
-  return {true, probability, static_cast<float>(to_double(item(fields, 1))), item(fields, 2).cast<std::uint64_t>()};
+  const std::uint64_t key = PyLong_AsUnsignedLongLongMask(item(fields, 2).ptr());
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return {true, probability, static_cast<float>(to_double(item(fields, 1))), key};
 }
 
 Sizes norm_shape(Index channels) { return {{Norm::kRows, Norm::row_length(channels)}, 2}; }
@@ -143,7 +145,7 @@ Stages::Stages(py::handle stages, Shape source, Layout layout) : source_(source)
   pointwise.slope = static_cast<float>(to_double(item(fields, 4)));
   if (!item(fields, 5).is_none()) pooled_ = read_pooling(item(fields, 5), source, chain.pooling);
   if (!item(fields, 6).is_none()) pointwise.dropout = read_dropout(item(fields, 6));
-  if (pointwise.norm || pools()) layout_ = Layout::kChannelsLast;
+  if (pointwise.norm || pools() || pointwise.dropout.active) layout_ = Layout::kChannelsLast;
   residual_ = Floats::optional(item(fields, 2), source, "the residual", layout_);
   pointwise.residual = residual_.data();
   if (pools() && (residual_ || pointwise.dropout.active)) throw py::value_error("pooling cannot share a pass with a residual or dropout");

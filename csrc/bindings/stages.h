@@ -10,7 +10,7 @@ constexpr Index kLargestStep = Index{1} << 24;
 // A `Stages` tuple of rushlight/_ops/chain.py, or None, checked against the shape that it acts on.
 class Stages {
  public:
-  // `layout` is the source's own; stages that look at channels turn it into channels-last.
+  // `layout` is the source's own; stages that depend on a value's place turn it into channels-last.
   Stages(py::handle stages, Shape source, Layout layout);
 
   [[nodiscard]] Shape result_shape() const { return pools() ? Shape(pooled_) : source_; }

@@ -14,6 +14,7 @@ class WeightCache {
  public:
   static std::shared_ptr<WeightForms> forms_of(py::handle cache, py::handle weight, const Conv& conv) {
     if (cache.is_none()) return nullptr;
+    if (!py::isinstance<WeightCache>(cache)) throw py::type_error("expected a WeightCache or None");
     auto& self = cache.cast<WeightCache&>();
     const py::array array = as_array(weight);
     Identity identity{&kernels(), array.data(), array.dtype().num(), conv.groups, conv.rows.stride, conv.columns.stride, {}};

@@ -2,8 +2,10 @@
 // intrinsics.
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 #include "runtime/views.h"
@@ -86,6 +88,9 @@ RL_INLINE Vec keep_first(Vec value, Index lanes, float rest = 0) {
   return lanes >= kLanes ? value : xsimd::select(first_lanes(lanes), value, Vec(rest));
 }
 
+// The bits of a magnitude order as it does, with infinity and NaN above all.
+RL_INLINE SignedBits magnitude(Vec value) { return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(value)); }
+
 RL_INLINE void prefetch([[maybe_unused]] const float* address) {
 #ifndef _MSC_VER
   __builtin_prefetch(address);
@@ -106,6 +111,16 @@ RL_INLINE void copy(const float* from, float* to, Index count) {
 
 RL_INLINE void clear(float* to, Index count) {
   for_each_vector(count, [&](Index i, auto lanes) { store(to + i, Vec(0.0F), lanes); });
+}
+
+// NaN if there is one.
+RL_INLINE float largest_magnitude(const float* values, Index count) {
+  SignedBits even(0);
+  SignedBits odd(0);
+  for_each_vector(count, [&](Index i, auto lanes) {
+    even = std::exchange(odd, xsimd::max(even, magnitude(load(values + i, lanes))));
+  });
+  return std::bit_cast<float>(xsimd::reduce_max(xsimd::max(even, odd)));
 }
 
 template <std::uint32_t Half>

@@ -57,4 +57,8 @@ constexpr Index kGradientChannels = 128;
 constexpr float kActivationRange = 0x1p-8F;
 constexpr float kGradientRange = 0x1p-18F;
 
+// It also gives way where an input or a weight is this large, or not finite: its transforms would
+// overflow first, and turn infinities into NaN.
+constexpr float kLargestSafe = 0x1p48F;
+
 }  // namespace rl::RL_ISA

@@ -18,18 +18,6 @@ Index checked_size(const Block& block, Index channels) {
   return block.size() * channels;
 }
 
-// The bits of a magnitude order as it does, with infinity and NaN above all.
-RL_INLINE SignedBits magnitude(Vec value) { return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(value)); }
-
-RL_INLINE float largest_magnitude(const float* values, Index count) {
-  SignedBits even(0);
-  SignedBits odd(0);
-  for_each_vector(count, [&](Index i, auto lanes) {
-    even = std::exchange(odd, xsimd::max(even, magnitude(load(values + i, lanes))));
-  });
-  return std::bit_cast<float>(xsimd::reduce_max(xsimd::max(even, odd)));
-}
-
 RL_INLINE bool any_above(const float* pixel, Index channels, float threshold) {
   for (Index c = 0; c < channels; c += kLanes) {
     if (xsimd::any(xsimd::abs(load(pixel + c, channels - c)) > threshold)) return true;
@@ -73,7 +61,6 @@ RL_FLATTEN void Stage::load(const Source& source, const Block& pixels, Index fir
 }
 
 RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float range) const {
-  constexpr float kLargestSafe = 0x1p100F;  // the transforms grow a value by far less than the rest of the range
   const Range rows = inside(pixels.rows, source.images.height);
   const Range columns = inside(pixels.columns, source.images.width);
   const Index channels = images_.channels;

@@ -22,6 +22,10 @@ const Algorithm& choose(ConvAlgorithm wanted, const Source& source, const Wiring
   return *best;
 }
 
+const Algorithm& choose(ConvAlgorithm wanted, const Correlation& job) {
+  return job.weights.is_tame(job.wiring.groups) ? choose(wanted, job.source, job.wiring, job.result) : kIm2col;
+}
+
 Source source_of(const Conv& conv) { return {conv.input, conv.before, conv.rows, conv.columns}; }
 
 // Pools a few images at a time while their convolution is in cache, so the large result is never stored.
@@ -130,7 +134,7 @@ void conv_forward(const ConvForward& args) {
   };
   const Buffer packed = args.forms == nullptr ? pack() : Buffer();
   job.weights = {args.forms == nullptr ? packed.data() : args.forms->get(0, pack), {job.source.taps() * job.wiring.inputs, job.wiring.outputs}};
-  const Algorithm& algorithm = choose(conv.algorithm, job.source, job.wiring, job.result);
+  const Algorithm& algorithm = choose(conv.algorithm, job);
   if (args.after.pooling.kind != Pooling::kNone) {
     correlate_and_pool(algorithm, job, {stages.rest, args.after.pooling}, args.result);
     return;
@@ -182,7 +186,7 @@ void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
     const Correlation job{.source = {conv.output, {}, down.axis, across.axis}, .wiring = wiring,
                           .weights = {packed.data(), {taps * wiring.inputs, wiring.outputs}, first_tap * wiring.inputs},
                           .result = result, .accumulate = accumulate, .range = kGradientRange};
-    choose(conv.algorithm, job.source, wiring, result).correlate(job);
+    choose(conv.algorithm, job).correlate(job);
   });
 }
 

@@ -30,6 +30,8 @@ struct PackedWeights {
   Panels panels;
   Index first_row = 0;
 
+  // The float after the last panel says whether all are below kLargestSafe.
+  [[nodiscard]] bool is_tame(Index groups) const { return data[groups * panels.size()] != 0; }
   [[nodiscard]] const float* at(Index group, Index panel, Index row) const {
     return data + group * panels.size() + panels.offset(panel, first_row + row);
   }

@@ -1,4 +1,6 @@
 // From PyTorch's (O, C, KH, KW) to packed panels.
+#include <atomic>
+
 #include "kernels/conv/correlation.h"
 #include "kernels/transpose.h"
 
@@ -8,7 +10,8 @@ Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const I
   const auto taps = static_cast<Index>(tap_order.size());
   const Index inputs = wiring.inputs;
   const Panels panels{taps * inputs, wiring.outputs};
-  Buffer packed(wiring.groups * panels.size());
+  Buffer packed(wiring.groups * panels.size() + 1);
+  std::atomic<bool> tame = true;
   const Pieces pieces = Pieces::of(inputs, kSpan / (taps * kPanel), kLanes);
   // The packed row of each (input, tap) of a piece, in the weight's own order.
   const Index piece_size = std::min(pieces.size, inputs);
@@ -39,7 +42,11 @@ Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const I
         read_transposed(filter.part(outputs, {0, taps}), put_at(rows.data() + i * taps));
       }
     }
+    for (Index tap = 0; tap < taps && taps > 1; ++tap) {
+      if (!(largest_magnitude(to + tap_order[tap] * inputs * step, piece.size() * step) < kLargestSafe)) tame = false;
+    }
   });
+  packed.data()[wiring.groups * panels.size()] = tame ? 1 : 0;
   return packed;
 }
 
