@@ -90,6 +90,7 @@ def test_another_run_is_refused(run, blobs, network, bits, path):
         (network(), {"schedule": "step"}, "scheduler"),
         (network(), {"batch_size": 8}, "batch_size"),
         (network(), {"l2": 0.1}, "l2"),
+        (network(), {"class_weight": [1, 2, 3]}, "weighting"),
         (network(), {"seed": 1}, "seed"),
     ]:
         before = bits(model)

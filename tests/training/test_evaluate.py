@@ -42,6 +42,17 @@ def test_modes_are_restored_after_an_error(network):
     assert all(module.training for module in model.modules())
 
 
+def test_a_module_that_overrides_train_is_told():
+    class Switch(nn.Identity):
+        def train(self, mode=True):
+            calls.append(mode)
+            return super().train(mode)
+
+    calls = []
+    rl.predict(nn.Sequential(Switch()), [[1.0]])
+    assert calls == [False, True]
+
+
 def test_a_thread_that_finishes_first_leaves_the_other_in_evaluation_mode():
     first_inside, second_inside, first_done = (threading.Event() for _ in range(3))
 

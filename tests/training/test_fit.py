@@ -214,6 +214,24 @@ def test_a_sample_weight_counts_like_repeats(blobs, loss, width):
     np.testing.assert_allclose(*results, atol=1e-6)
 
 
+def test_labels_in_any_form_give_the_same_run(blobs, network):
+    x, y = blobs
+    options = {"loss": CE, "validation": 0.2, "class_weight": [1, 2, 3]}
+    expected = trained(network(), blobs, **options)
+    for labels in (y[:, None], np.float64(y), np.eye(3)[y], np.eye(3, dtype=bool)[y]):
+        np.testing.assert_allclose(trained(network(), (x, labels), **options), expected, atol=1e-6)
+
+
+def test_a_model_that_squeezes_trains_on_a_lone_last_row(blobs):
+    class Squeezes(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).squeeze()
+
+    model, data, loss = Squeezes(5, 1), (blobs[0][:33], blobs[1][:33]), nn.BCEWithLogitsLoss()
+    history = rl.fit(model, data, loss=loss, optimizer=SGD(model.parameters(), 0), epochs=1)
+    assert history["loss"] == pytest.approx([rl.evaluate(model, data, loss=loss)["loss"]])
+
+
 def test_a_batch_of_ignored_labels_is_passed_over(blobs, network):
     model, y = network(), np.where(np.arange(90) % 10, -100, blobs[1])
     history = rl.fit(model, (blobs[0], y), loss=CE, optimizer=SGD(model.parameters(), 0), batch_size=2)

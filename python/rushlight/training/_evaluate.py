@@ -31,10 +31,11 @@ def predict(model: nn.Module, x: Any, *, batch_size: int | None = None) -> Array
     size = 1 if count == 1 and batch_size is None else _batch_size(rows, batch_size)
     with evaluating(model), no_grad():
         if count <= size:
-            return np.array(checked_output(model(wrap(rows.take(slice(size))[0])), "predict"), order="C")
+            whole = checked_output(model(wrap(rows.take(slice(size))[0])), "predict")
+            return np.array(whole._value(), order="C")
         for start in range(0, count, size):
             inputs = rows.take(slice(start, start + size))[0]
-            output = checked_output(model(wrap(inputs)), "predict", len(inputs))
+            output = checked_output(model(wrap(inputs)), "predict", len(inputs))._value()
             if start == 0:
                 result = np.empty((count, *output.shape[1:]), output.dtype)
             result[start : start + size] = output
@@ -58,21 +59,19 @@ def score(model: nn.Module, objective: Objective, batches: Iterable[list[Array]]
     tally = Tally(objective)
     with evaluating(model), no_grad():
         for x, y in batches:
-            output = model(wrap(x))
-            values = checked_output(output, objective.operation, len(y))
-            tally.add([float(objective(output, y, None))], [values], y, None)
+            output = checked_output(model(wrap(x)), objective.operation, len(y))
+            tally.add([float(objective(output, y, None))], [output._value()], y, None)
     return tally
 
 
-def checked_output(output: object, operation: str, rows: int | None = None) -> Array:
+def checked_output(output: object, operation: str, rows: int | None = None) -> Tensor:
     if not isinstance(output, Tensor):
         raise TypeError(f"{operation}: the model must return one tensor, not {type(output).__name__}")
-    values: Array = output._value()
-    if rows == 1 and values.shape[:1] != (1,):  # the model's `squeeze()` took the batch axis too
-        return values[None]
-    if rows is not None and values.shape[:1] != (rows,):
-        raise ValueError(f"{operation}: the model turned {rows} rows into an output of shape {values.shape}")
-    return values
+    if rows is None or output._shape()[:1] == (rows,):
+        return output
+    if rows == 1:  # the model's `squeeze()` took the batch axis too
+        return output.unsqueeze(0)
+    raise ValueError(f"{operation}: the model turned {rows} rows into an output of shape {output._shape()}")
 
 
 def checked_count(value: object, operation: str, name: str, least: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -191,7 +192,7 @@ def _settings(run: Run, trainer: Trainer, held_out: tuple[Rows, Array] | None) -
         "scheduler": None if run.scheduler is None else type(run.scheduler).__name__,
         "batch_size": trainer.batch_size,
         "penalty": [f"l1={trainer.l1}", f"l2={trainer.l2}"],
-        "row weighting": None if weights is None else f"a mean of {weights.mean(dtype=np.float64):.6g}",
+        "row weighting": None if weights is None else f"checksum {zlib.crc32(weights.data):08x}",
         "seed": run.seed,
     }
 

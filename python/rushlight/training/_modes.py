@@ -5,8 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from rushlight import nn
+
+Modes: TypeAlias = list[tuple[nn.Module, bool]]
 
 _lock = threading.RLock()
 _evaluations: dict[int, list[evaluating]] = {}  # by model, those under way
@@ -17,17 +20,24 @@ def check_model(model: object, operation: str) -> None:
         raise TypeError(f"{operation}: the model must be an nn.Module, not {type(model).__name__}")
 
 
-def _modes(model: nn.Module) -> list[tuple[nn.Module, bool]]:
-    return [(module, module.training) for module in model.modules()]
+def _modes(model: nn.Module) -> Modes:
+    """Walks the modules directly: `modules()` and `train()` cost more than a small model's prediction."""
+    found, waiting = {id(model): (model, model.training)}, [model]
+    for module in waiting:
+        for child in module._child_modules.values():
+            if child is not None and id(child) not in found:
+                found[id(child)] = child, child.training
+                waiting.append(child)
+    return list(found.values())
 
 
-def _restore(found: list[tuple[nn.Module, bool]]) -> None:
-    model, mode = found[0]
-    if model.training != mode:
-        model.train(mode)  # a subclass may keep more than the flag
-    for module, mode in found:
-        if module.training != mode:
-            module.training = mode
+def _set(modes: Modes) -> None:
+    """Parents come first. One that overrides `train` may keep more than the flag, so it is told."""
+    for module, mode in modes:
+        if type(module).train is nn.Module.train:
+            object.__setattr__(module, "training", mode)
+        elif module.training != mode:
+            module.train(mode)
 
 
 class evaluating:
@@ -35,16 +45,16 @@ class evaluating:
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-        self.found: list[tuple[nn.Module, bool]] | None = None  # None if there is nothing to restore
+        self.found: Modes = []
 
     def __enter__(self) -> None:
         with _lock:
-            others = _evaluations.get(id(self.model), [])
+            others, found = _evaluations.get(id(self.model), []), _modes(self.model)
             if others:
                 self.found = others[0].found
-            elif any(module.training for module in self.model.modules()):
-                self.found = _modes(self.model)
-                self.model.eval()
+            elif True in [mode for _, mode in found]:
+                self.found = found
+                _set([(module, False) for module, _ in found])
             _evaluations[id(self.model)] = [*others, self]
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
@@ -52,8 +62,8 @@ class evaluating:
             others = [other for other in _evaluations.pop(id(self.model)) if other is not self]
             if others:
                 _evaluations[id(self.model)] = others
-            elif self.found is not None:
-                _restore(self.found)
+            else:
+                _set(self.found)
 
 
 @contextmanager
@@ -62,7 +72,7 @@ def restoring_modes(model: nn.Module) -> Iterator[None]:
     try:
         yield
     finally:
-        _restore(found)
+        _set(found)
 
 
 @contextmanager
@@ -86,4 +96,4 @@ def training(model: nn.Module) -> Iterator[bool]:
                 batch_statistics |= module.training or module.running_mean is None
         yield batch_statistics
     finally:
-        _restore(found)
+        _set(found)

@@ -39,6 +39,7 @@ class Objective:
         self.name = loss.__name__ if hasattr(loss, "__name__") else type(loss).__name__
         self.sums = getattr(loss, "reduction", None) == "sum"
         self.multiclass = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss)
+        self.labelled = self.multiclass  # whether the last batch had class labels, not probabilities
         self.regression = isinstance(loss, nn.MSELoss | nn.L1Loss)
         self.threshold = 0.0 if isinstance(loss, nn.BCEWithLogitsLoss) else None
         if isinstance(loss, nn.BCELoss):
@@ -53,32 +54,31 @@ class Objective:
         losses: Tensor = self.loss(output, wrap(y))
         if not isinstance(losses, Tensor):
             raise TypeError(f"{self.operation}: loss must return a tensor, not {type(losses).__name__}")
+        if self.multiclass and y.ndim > 1:
+            self.labelled = y.shape != output.shape
         if weights is None:
             if not losses.shape:
                 return losses
-            return losses.sum() / self.masses(y, None).sum() if self._has_labels(y) else losses.mean()
+            return losses.sum() / self.masses(y, None).sum() if self.labelled else losses.mean()
         if losses.shape[:1] != (len(y),):
             raise ValueError(
                 f"{self.operation}: class_weight and sample_weight need a loss for each row; use a loss "
                 "from nn, or a function that does not reduce, as with reduction='none'"
             )
         divisor = 1.0 if self.sums else float(self.masses(y, weights).sum())
-        if not self.sums and not self._has_labels(y):
+        if not self.sums and not self.labelled:
             divisor *= losses.numel() / len(y)
         factors = (weights / (divisor or 1.0)).reshape(-1, *[1] * (losses.ndim - 1))
         weighted: Tensor = (losses * wrap(factors)).sum()
         return weighted
 
-    def _has_labels(self, y: Array) -> bool:
-        return self.multiclass and y.dtype.kind != "f"
-
     def masses(self, y: Array, weights: Array | None) -> Array:
         """What each row adds to the divisor of a mean loss."""
         masses = np.ones(len(y))
-        if self._has_labels(y) and not self.sums:
+        if self.labelled and not self.sums:
             masses = (y != self.loss.ignore_index).astype(np.float64)
             if self.loss.weight is not None:
-                masses *= np.asarray(self.loss.weight).take(y, mode="clip")
+                masses *= np.asarray(self.loss.weight).take(y.astype(np.intp), mode="clip")
             masses = masses.reshape(len(y), -1).sum(1) if y.ndim > 1 else masses
         return masses if weights is None else masses * weights
 
@@ -89,7 +89,7 @@ class Objective:
             return int(np.count_nonzero(right)), right.size
         if self.regression or output.ndim < 2 or not output.size:
             return 0, 0
-        if self.multiclass and not self._has_labels(y) and y.shape == output.shape:
+        if self.multiclass and not self.labelled:
             y = y.argmax(1)
         labels = y.dtype.kind != "f" and output.shape[1] > 1 and y.size * output.shape[1] == output.size
         if not (self.multiclass or labels):
@@ -100,7 +100,7 @@ class Objective:
 
     def classes(self, y: Array) -> Array | None:
         """One class for each row, or None if the targets are not of that kind."""
-        if self.multiclass and y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind == "f":
+        if self.multiclass and y.ndim == 2 and y.shape[1] > 1 and np.allclose(y.sum(1), 1, atol=0.01):
             return np.asarray(y.argmax(1))
         if y.size != len(y) or (y.dtype.kind == "f" and not (y == np.clip(y.round(), -(2**31), 2**31)).all()):
             return None

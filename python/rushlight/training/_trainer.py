@@ -128,7 +128,8 @@ class Trainer:
                     else:
                         inputs = x[start:stop]
                         output = model(wrap(_transformed(inputs, self.augment) if self.augment else inputs))
-                    outputs.append(checked_output(output, "fit", stop - start))
+                    output = checked_output(output, "fit", stop - start)
+                    outputs.append(output._value())
                     loss = objective(output, y[start:stop], None if weights is None else weights[start:stop])
                     losses.append(loss._value().item())
                     if math.isfinite(losses[-1]):
@@ -175,12 +176,10 @@ class Trainer:
         with _random.private_stream(
             derived_seed(_random.initial_seed(), int(index[0]), divided * ranks.rank)
         ):
-            output = self.model(wrap(x))
+            output = checked_output(self.model(wrap(x)), "fit", len(y))
         if not divided:
             return output, y
-        outputs, targets = zip(
-            *ranks.gather("outputs", (checked_output(output, "fit", len(y)), y)), strict=True
-        )
+        outputs, targets = zip(*ranks.gather("outputs", (output._value(), y)), strict=True)
         return apply(_Joined(np.concatenate(outputs), share, ranks.size), output), np.concatenate(targets)
 
     def validate(self, objective: Objective, rows: Rows, index: Array) -> dict[str, float]:
