@@ -29,11 +29,11 @@ def run(name, dropout=0.0, **remedies):
     return history
 
 
-augment = [vision.RandomRotation(20)]
+rotate, shift = vision.RandomRotation(15), vision.RandomCrop(8, padding=1)
 run("no remedy").plot("overfitting.png")
 run("dropout", dropout=0.6)
 run("L1", l1=1e-3)
 run("L2", l2=5e-3)
-run("augmentation", augment=augment)
+run("augmentation", augment=[rotate, shift])
 run("early stopping", patience=10)
-run("all together", dropout=0.3, l1=1e-4, l2=1e-3, augment=augment, patience=20).plot("regularised.png")
+run("all together", dropout=0.5, l1=1e-4, l2=1e-3, augment=rotate, patience=30).plot("regularised.png")

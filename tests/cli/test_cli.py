@@ -127,7 +127,7 @@ def test_training_needs_no_extra(run, monkeypatch):
         ("train photos --model cnn --lr 1e30", "learning rate"),
         ("train digits --size 32", "its own size"),
         ("predict nowhere photos", "nowhere"),
-        ("predict photos/=1+1/0.png photos", "not a safetensors file"),
+        ("predict photos/=1+1/0.png photos", "0.png is truncated, damaged or not"),
         ("predict m.safetensors nowhere", "no file or folder nowhere"),
         ("predict m.safetensors empty", "no images in empty"),
         ("predict m.safetensors damaged", "damaged/=1+1/1.png"),

@@ -18,14 +18,16 @@ def file(tmp_path):
 @pytest.mark.parametrize("classes", [['a"b', "=1+1"], ["猫", "$x$", "a\nb"]])
 def test_the_file_holds_everything(tmp_path, classes):
     rl.manual_seed(0)
-    original = Classifier("cnn", classes, (9, 12), gray=True, mean=[0.4], std=[0.2])
+    original = Classifier("cnn", classes, (9, 12), gray=True, crop=0.5, mean=[0.4], std=[0.2])
     original.save(tmp_path / "model.safetensors")
     Image.linear_gradient("L").save(photo := tmp_path / "photo.png")
     state = rl.get_rng_state()
     loaded = load_classifier(tmp_path / "model.safetensors")
     np.testing.assert_array_equal(rl.get_rng_state(), state)
 
-    logits = rl.predict(original.network, (read_image(photo, (9, 12), gray=True)[None] - 0.4) / 0.2)[0]
+    logits = rl.predict(
+        original.network, (read_image(photo, (9, 12), gray=True, crop=0.5)[None] - 0.4) / 0.2
+    )[0]
     odds = np.exp([0, *logits] if len(classes) == 2 else logits)
     expected = (str(photo), classes[odds.argmax()], pytest.approx(odds.max() / odds.sum(), abs=1e-6))
     assert loaded.classes == classes
@@ -45,6 +47,7 @@ def test_the_file_holds_everything(tmp_path, classes):
         ({"classes": ["a", "b", "c", "d"]}, "size mismatch"),
         ({"classes": [""] * 100_000}, "from 2 to 50,000"),
         ({"classes": "abc"}, "list of names"),
+        ({"crop": 2}, "crop is a share"),
         ({"std": [0]}, "positive std"),
         ({"mean": [0, 0]}, "3 channels"),
         ({"command": "x"}, "command"),

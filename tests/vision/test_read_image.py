@@ -3,7 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from rushlight.vision import read_image
 
@@ -53,6 +53,17 @@ def test_bad_sizes(tmp_path, size):
         read_image(saved(Image.fromarray(PIXELS), tmp_path / "a.png"), size)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+@pytest.mark.parametrize(("crop", "width", "height"), [(None, 256, 128), (1, 128, 128), (0.5, 64, 64)])
+def test_crop_takes_a_central_window(tmp_path, name, crop, width, height):
+    y, x = np.indices((128, 256), np.uint8)
+    path = saved(Image.fromarray(np.dstack([x, y, x])), tmp_path / name, quality=98, subsampling=0)
+    across, down, _ = read_image(path, 8, crop=crop) * 255
+    places = (np.arange(1, 7) - 3.5) / 8
+    np.testing.assert_allclose(across[4, 1:7], 127.5 + width * places, atol=2)
+    np.testing.assert_allclose(down[1:7, 4], 63.5 + height * places, atol=2)
+
+
 def test_shrinking_averages_instead_of_picking_pixels(tmp_path):
     checkers = np.indices((99, 99)).sum(0) % 2 == 0
     image = read_image(saved(Image.fromarray(checkers), tmp_path / "a.png"), 9)
@@ -68,7 +79,9 @@ def test_exif_orientation(tmp_path, name, orientation):
     path = saved(stored, tmp_path / name, exif=upright.getexif(), quality=98, subsampling=0, lossless=True)
     upright = ImageOps.exif_transpose(upright)
     for size, expected in [(None, upright), ((10, 14), upright.resize((14, 10), Image.Resampling.BILINEAR))]:
-        np.testing.assert_allclose(read_image(path, size), np.moveaxis(expected, 2, 0) / 255, atol=0.04)
+        np.testing.assert_allclose(
+            read_image(path, size), np.transpose(np.array(expected), (2, 0, 1)) / 255, atol=0.04
+        )
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
@@ -116,8 +129,10 @@ def test_alpha_goes_over_white(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
-def test_cmyk(tmp_path, name):
-    path = saved(Image.new("CMYK", (64, 64), (0, 255, 255, 0)), tmp_path / name)
+@pytest.mark.parametrize("stale_profile", [False, True])
+def test_cmyk(tmp_path, name, stale_profile):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes() if stale_profile else None
+    path = saved(Image.new("CMYK", (64, 64), (0, 255, 255, 0)), tmp_path / name, icc_profile=profile)
     np.testing.assert_allclose(read_image(path, 1).ravel(), [1, 0, 0], atol=0.02)
 
 

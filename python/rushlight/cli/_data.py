@@ -34,6 +34,7 @@ class Data(NamedTuple):
     classes: list[str]
     size: tuple[int, int]
     gray: bool
+    crop: float | None
     train: Part
     validation: Part
     test: Part | None = None
@@ -48,7 +49,9 @@ def _hold_out(whole: Part, share: float) -> tuple[Part, Part]:
 def built_in(name: str, share: float | None) -> Data:
     read, classes = BUILT_IN[name]
     (x, y), test = read()
-    return Data(list(classes), x.shape[2:], True, *_hold_out(Part.of(x, y), share or 0.1), Part.of(*test))
+    return Data(
+        list(classes), x.shape[2:], True, None, *_hold_out(Part.of(x, y), share or 0.1), Part.of(*test)
+    )
 
 
 def _layout(root: Path) -> tuple[Path, Path | None]:
@@ -71,18 +74,20 @@ def natural_size(root: Path, limit: int) -> int:
     return min(side, limit)
 
 
-def from_folder(root: Path, size: int, share: float | None, memory: int = DEFAULT_MEMORY) -> Data:
+def from_folder(
+    root: Path, size: int, share: float | None, crop: float | None = None, memory: int = DEFAULT_MEMORY
+) -> Data:
     train_root, validation_root = _layout(root)
     if validation_root is not None and share is not None:
         raise ValueError(f"--validation has no use, since {validation_root} holds the validation images")
-    folder = ImageFolder(train_root, size, memory=memory)
+    folder = ImageFolder(train_root, size, crop=crop, memory=memory)
     if len(folder.classes) < 2:
         raise ValueError(
             f"{train_root} has images of one class, {folder.classes[0]!r}, and needs two or more"
         )
     skipped = folder.skipped
     if validation_root is not None:
-        held = ImageFolder(validation_root, size, classes=folder.classes, memory=memory)
+        held = ImageFolder(validation_root, size, crop=crop, classes=folder.classes, memory=memory)
         parts = Part(folder, folder.targets), Part(held, held.targets)
         skipped = skipped + held.skipped
     elif len(folder) == len(folder.classes):
@@ -93,4 +98,4 @@ def from_folder(root: Path, size: int, share: float | None, memory: int = DEFAUL
     if skipped:
         example = printable(str(skipped[0]))
         print(f"Files skipped as not images or in no class: {len(skipped):,}, such as {example}")
-    return Data(folder.classes, folder.size, False, *parts)
+    return Data(folder.classes, folder.size, False, crop, *parts)

@@ -69,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--batch-size", type=count, help="images per step (default: by the amount of data)")
     add("--lr", type=_number(float, lambda value: 0 < value < math.inf, "above 0"), help="peak learning rate")
     add("--no-flip", dest="flip", action="store_false", help="never mirror images, as for letters or arrows")
+    add("--no-crop", dest="crop", action="store_false", help="show resnet18 all of an image, not its centre")
     add("--seed", type=_number(int, lambda value: 0 <= value < 2**63, "from 0 to 2^63 - 1"), default=0)
 
     command = commands.add_parser("predict", help="label images with a saved classifier")
@@ -89,6 +90,12 @@ def _predict(options: argparse.Namespace) -> None:
         print(f"{printable(path)}: {printable(label)} ({probability:.1%})")
 
 
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(line.strip() for line in str(error).splitlines()) or "out of memory"
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -105,7 +112,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (OSError, ValueError, FloatingPointError, MemoryError) as error:
-        message = " ".join(line.strip() for line in str(error).splitlines()) or "out of memory"
-        print(f"rushlight: error: {printable(message)}", file=sys.stderr)
+        print(f"rushlight: error: {printable(_describe(error))}", file=sys.stderr)
         return 1
     return 0

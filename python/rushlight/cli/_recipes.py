@@ -60,13 +60,18 @@ def from_scratch(data: Data, options: argparse.Namespace) -> Outcome:
 
 def _features(backbone: nn.Module, part: Part) -> Array:
     batches = tqdm(DataLoader(part.samples, 16), "features", unit="batch", disable=None, leave=False)
-    return np.concatenate([predict(backbone, images) for images, _ in batches])
+    return np.concatenate([predict(backbone, images, batch_size=16) for images, _ in batches])
 
 
 def from_pretrained(data: Data, options: argparse.Namespace) -> Outcome:
     """Only the last layer learns, so each image goes through the others just once."""
     classifier = vision.Classifier(
-        "resnet18", data.classes, data.size, mean=vision.IMAGENET_MEAN, std=vision.IMAGENET_STD
+        "resnet18",
+        data.classes,
+        data.size,
+        crop=data.crop,
+        mean=vision.IMAGENET_MEAN,
+        std=vision.IMAGENET_STD,
     )
     network = classifier.network = models.resnet18(options.weights or True)
     network.fc = nn.Identity()
@@ -81,7 +86,7 @@ def from_pretrained(data: Data, options: argparse.Namespace) -> Outcome:
     )
     head = network.fc = nn.Linear(len(mean), classifier.outputs)
     head.load_state_dict({name: np.zeros(tensor.shape) for name, tensor in head.state_dict().items()})
-    history = _fit(head, scaled, options, 1e-3, l2=1 / len(train))
+    history = _fit(head, scaled, options, 3e-3, l2=20 / len(train))
 
     state = head.state_dict()
     weight = state["weight"].numpy() / spread

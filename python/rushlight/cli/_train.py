@@ -13,7 +13,7 @@ from rushlight.cli._text import accuracy, confusion_matrix, printable
 from rushlight.serialization import check_writable
 from rushlight.training import predict
 
-RESNET_SIZE = 288  # what the pretrained weights are meant to be tested at
+RESNET_SIZE, RESNET_CROP = 224, 0.875  # how ImageNet networks are usually shown a photo
 CNN_SIZE = 64
 
 
@@ -32,8 +32,8 @@ def _read(options: argparse.Namespace) -> tuple[_data.Data, bool]:
             raise ValueError(f"{name} trains the cnn at its own size; drop --model, --weights and --size")
         return _data.built_in(name, options.validation), False
     if options.model != "cnn":
-        size = options.size or RESNET_SIZE
-        return _data.from_folder(root, size, options.validation, memory=0), True
+        size, crop = options.size or RESNET_SIZE, RESNET_CROP if options.crop else None
+        return _data.from_folder(root, size, options.validation, crop, memory=0), True  # each is read once
     if options.weights:
         raise ValueError("--weights is for --model resnet18; the cnn trains from scratch")
     size = options.size or _data.natural_size(root, CNN_SIZE)

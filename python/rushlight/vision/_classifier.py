@@ -13,7 +13,7 @@ from rushlight._tensor import Tensor, as_input
 from rushlight.serialization import FilePath, load, read_metadata, save
 from rushlight.training import predict
 from rushlight.vision._folder import find_images
-from rushlight.vision._read import Size, as_pair, read_pixels, to_images
+from rushlight.vision._read import Size, as_pair, checked_crop, read_pixels, to_images
 from rushlight.vision._transforms import Normalize
 
 # A file names one of these, with settings inside these limits, so it cannot run code or fill memory.
@@ -37,6 +37,7 @@ class Prediction(NamedTuple):
 class Classifier(nn.Module):
     """`predict` labels image files. As a module, it takes images (N, C, *size) in [0, 1] to logits.
 
+    `size`, `gray` and `crop` are those of `read_image`; `mean` and `std`, those of `Normalize`.
     Two classes share one logit, which is positive for the second. `network` holds all the weights.
     """
 
@@ -46,12 +47,14 @@ class Classifier(nn.Module):
         classes: Sequence[str],
         size: Size,
         gray: bool = False,
+        *,
+        crop: float | None = None,
         mean: Sequence[float] = (0.0,),
         std: Sequence[float] = (1.0,),
     ) -> None:
         super().__init__()
-        self.architecture, self.classes, self.gray = architecture, list(classes), gray
-        self.size = as_pair("Classifier", size)
+        self.architecture, self.classes, self.gray = architecture, list(classes), bool(gray)
+        self.size, self.crop = as_pair("Classifier", size), checked_crop("Classifier", crop)
         if architecture not in ARCHITECTURES:
             raise ValueError(f"Classifier: the architectures are {list(ARCHITECTURES)}, not {architecture!r}")
         if isinstance(classes, str) or not all(isinstance(name, str) for name in classes):
@@ -83,7 +86,8 @@ class Classifier(nn.Module):
         predictions = []
         for start in range(0, len(files), step):
             batch = files[start : start + step]
-            logits = predict(self, to_images(read_pixels(batch, self.size, self.gray)))
+            images = to_images(read_pixels(batch, self.size, self.gray, self.crop))
+            logits = predict(self, images, batch_size=step)
             for file, row in zip(batch, self.probabilities(logits), strict=True):
                 if not np.isfinite(row).all():
                     raise ValueError(f"Classifier: the weights are broken, and give NaN for {file}")
@@ -92,7 +96,7 @@ class Classifier(nn.Module):
 
     def save(self, path: FilePath) -> None:
         """Write `network.state_dict()`, with everything else as metadata, for `load_classifier`."""
-        settings = {name: getattr(self, name) for name in ("architecture", "classes", "size", "gray")}
+        settings = {name: getattr(self, name) for name in ("architecture", "classes", "size", "gray", "crop")}
         settings |= {"mean": self.normalize.mean.tolist(), "std": self.normalize.std.tolist()}
         save(self.network.state_dict(), path, {_METADATA_KEY: json.dumps(settings)})
 

@@ -10,7 +10,7 @@ import numpy as np
 from rushlight._ops.base import Array
 from rushlight.serialization import FilePath
 from rushlight.utils.data import Dataset
-from rushlight.vision._read import FORMATS, Size, as_pair, read_pixels, to_images
+from rushlight.vision._read import FORMATS, Size, as_pair, checked_crop, read_pixels, to_images
 
 DEFAULT_MEMORY = 512 << 20
 
@@ -55,7 +55,7 @@ def _composed(name: str) -> str:
 
 
 class ImageFolder(Dataset[tuple[Array, int]]):
-    """The images under `root/CLASS/`, at any depth, each read as `read_image(path, size, gray)` reads it.
+    """The images under `root/CLASS/`, at any depth, read as by `read_image` with `size`, `gray` and `crop`.
 
     classes: the names in label order; by default the sub-folders that hold images, sorted. Give a
         validation folder those of the training folder, so that labels match even if it lacks one.
@@ -70,10 +70,12 @@ class ImageFolder(Dataset[tuple[Array, int]]):
         size: Size = 224,
         gray: bool = False,
         *,
+        crop: float | None = None,
         classes: Sequence[str] | None = None,
         memory: int = DEFAULT_MEMORY,
     ) -> None:
         self.root, self.size, self.gray = Path(root).expanduser(), as_pair("ImageFolder", size), gray
+        self.crop = checked_crop("ImageFolder", crop)
         self.skipped: list[Path] = []
         self.paths: list[Path] = []
         names = self._scan()
@@ -87,7 +89,7 @@ class ImageFolder(Dataset[tuple[Array, int]]):
             )
         self.targets: Array = np.array([self.class_to_idx[name] for name in names], np.int64)
         kept = max(0, int(memory)) // (self.size[0] * self.size[1] * (1 if gray else 3))
-        self._pixels = read_pixels(self.paths[:kept], self.size, gray)
+        self._pixels = read_pixels(self.paths[:kept], self.size, gray, self.crop)
 
     def _scan(self) -> list[str]:
         """Fill `paths` and `skipped`, and give each image's class name."""
@@ -127,5 +129,5 @@ class ImageFolder(Dataset[tuple[Array, int]]):
             return to_images(self._pixels[rows]), labels
         pixels = np.empty((len(rows), *self._pixels.shape[1:]), np.uint8)
         pixels[kept] = self._pixels[rows[kept]]
-        pixels[~kept] = read_pixels([self.paths[row] for row in rows[~kept]], self.size, self.gray)
+        pixels[~kept] = read_pixels([self.paths[row] for row in rows[~kept]], self.size, self.gray, self.crop)
         return to_images(pixels), labels

@@ -1,6 +1,7 @@
 """Image files as a viewer shows them: upright, and with transparent parts over white."""
 
 import io
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,8 @@ FORMATS = {
     "JPEG2000": (".jp2",),
 }
 
+_PROFILE_SPACE = slice(16, 20)  # where an ICC profile names the colour space that it is for
+
 # What undoes each EXIF orientation. From 5 on, height and width change places.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -49,6 +52,12 @@ def as_pair(operation: str, size: Size) -> tuple[int, int]:
     height, width = map(int, sides)
     _check_area(f"{operation}: size ", height, width)
     return height, width
+
+
+def checked_crop(operation: str, crop: float | None) -> float | None:
+    if crop is not None and not 0 < crop <= 1:
+        raise ValueError(f"{operation}: crop is a share above 0 and up to 1, or None, got {crop!r}")
+    return None if crop is None else float(crop)
 
 
 def _check_area(prefix: str, height: int, width: int) -> None:
@@ -87,7 +96,7 @@ def _opaque(image: Image.Image, gray: bool) -> Image.Image:
         return _deep_gray(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    elif image.mode == "CMYK" and image.info.get("icc_profile"):
+    elif image.mode == "CMYK" and (image.info.get("icc_profile") or b"")[_PROFILE_SPACE] == b"CMYK":
         from PIL import ImageCms
 
         inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
@@ -97,28 +106,40 @@ def _opaque(image: Image.Image, gray: bool) -> Image.Image:
     return image.convert("L") if gray and image.mode != "L" else image
 
 
-def _render(image: Image.Image, size: tuple[int, int] | None, gray: bool) -> Array:
+def _resized(
+    image: Image.Image, extent: Sequence[float], size: tuple[int, int], crop: float | None
+) -> Image.Image:
+    """`extent` and `size` are (width, height). The last pixels of a drafted JPEG lie partly past `extent`."""
+    whole = np.array(extent)
+    window = whole if crop is None else np.minimum(whole, crop * min(whole / size) * np.array(size))
+    (left, top), (right, bottom) = (whole - window) / 2, (whole + window) / 2
+    return image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+
+
+def _render(image: Image.Image, size: tuple[int, int] | None, gray: bool, crop: float | None) -> Array:
     _check_area("", image.height, image.width)
     _rescale_color_key(image)
-    # JPEG can decode straight to a half, a quarter or an eighth of its size.
-    drafted = None if size is None else image.draft(None, (max(size), max(size)))
+    drafted = None
+    if size is not None:  # JPEG can decode straight to a half, a quarter or an eighth of its size
+        side = math.ceil(max(size) / (crop or 1))
+        drafted = image.draft(None, (side, side))
     image.load()
     orientation = image.getexif().get(ExifTags.Base.Orientation)  # after `load`, which turns a TIFF itself
     image = _opaque(image, gray)
     if size is not None:
         stored_size = size if orientation in (5, 6, 7, 8) else size[::-1]
-        image = image.resize(stored_size, Image.Resampling.BILINEAR, drafted[1] if drafted else None)
+        image = _resized(image, drafted[1][2:] if drafted else image.size, stored_size, crop)
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
     return np.atleast_3d(np.asarray(image))
 
 
-def _decode(path: FilePath, size: tuple[int, int] | None, gray: bool) -> Array:
+def _decode(path: FilePath, size: tuple[int, int] | None, gray: bool, crop: float | None) -> Array:
     """(H, W, 1 or 3) from 0 to 255: uint8, or float32 where the file has finer steps."""
     with open(os.fspath(path), "rb") as file:
         try:
             with Image.open(file, formats=list(FORMATS)) as image:
-                return _render(image, size, gray)
+                return _render(image, size, gray, crop)
         except MemoryError:
             raise
         except Exception as error:  # each of Pillow's decoders fails in its own way
@@ -127,24 +148,30 @@ def _decode(path: FilePath, size: tuple[int, int] | None, gray: bool) -> Array:
             raise ValueError(f"read_image: cannot read {path}: {reason}") from error
 
 
-def read_image(path: FilePath, size: Size | None = None, gray: bool = False) -> Array:
+def read_image(
+    path: FilePath, size: Size | None = None, gray: bool = False, *, crop: float | None = None
+) -> Array:
     """A float32 (3, H, W) array in [0, 1], or (1, H, W) if `gray`.
 
     The whole picture is stretched to `size`, which is one side of a square or (height, width).
+    `crop=1` takes instead the largest central window of that shape, and `crop=0.9` one with 90% of its sides.
     A damaged file, or one of more than `PIL.Image.MAX_IMAGE_PIXELS`, raises ValueError.
     """
-    pixels = _decode(path, None if size is None else as_pair("read_image", size), gray)
+    if size is None and crop is not None:
+        raise ValueError("read_image: crop needs a size, which gives the window its shape")
+    pair = None if size is None else as_pair("read_image", size)
+    pixels = _decode(path, pair, gray, checked_crop("read_image", crop))
     result = np.empty((1 if gray else 3, *pixels.shape[:2]), np.float32)
     np.divide(pixels.transpose(2, 0, 1), np.float32(255), out=result)
     return result
 
 
-def read_pixels(paths: Sequence[FilePath], size: tuple[int, int], gray: bool) -> Array:
+def read_pixels(paths: Sequence[FilePath], size: tuple[int, int], gray: bool, crop: float | None) -> Array:
     """uint8 (N, H, W, C), decoded on all threads."""
     pixels = np.empty((len(paths), *size, 1 if gray else 3), np.uint8)
 
     def read(index: int) -> None:
-        image = _decode(paths[index], size, gray)
+        image = _decode(paths[index], size, gray, crop)
         pixels[index] = image if image.dtype == np.uint8 else image.round()
 
     with ThreadPoolExecutor(_native.get_num_threads()) as threads:
