@@ -14,6 +14,7 @@ from rushlight._autograd.modes import no_grad as no_grad
 from rushlight._autograd.modes import set_grad_enabled as set_grad_enabled
 from rushlight._config import __version__ as __version__
 from rushlight._config import show_config as show_config
+from rushlight._config import use_deterministic_algorithms as use_deterministic_algorithms
 from rushlight._device import device as device
 from rushlight._native import get_num_threads as get_num_threads
 from rushlight._native import set_num_threads as set_num_threads
@@ -32,18 +33,18 @@ from rushlight._tensor.creation import *  # noqa: F403
 from rushlight._tensor.dtypes import *  # noqa: F403
 from rushlight._tensor.indexing import *  # noqa: F403
 from rushlight._tensor.maths import *  # noqa: F403
+from rushlight._tensor.operands import Size as Size
 from rushlight._tensor.ordering import *  # noqa: F403
 from rushlight._tensor.products import *  # noqa: F403
 from rushlight._tensor.reductions import *  # noqa: F403
 from rushlight._tensor.sampling import *  # noqa: F403
 from rushlight._tensor.shapes import *  # noqa: F403
-from rushlight._tensor.tensor import Size as Size
 from rushlight._tensor.tensor import Tensor as Tensor
 
 # Everything above the tensor loads on first use, which keeps the import light.
 _SUBMODULES = (
-    "accelerator", "autograd", "backends", "cuda", "datasets", "distributed", "models", "nn", "onnx", "optim",
-    "serialization", "sklearn", "training", "utils", "vision",
+    "accelerator", "autograd", "backends", "cuda", "datasets", "distributed", "linalg", "models", "nn",
+    "onnx", "optim", "serialization", "sklearn", "training", "utils", "vision",
 )  # fmt: skip
 _HOMES = {
     **dict.fromkeys(
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from rushlight import cuda as cuda
     from rushlight import datasets as datasets
     from rushlight import distributed as distributed
+    from rushlight import linalg as linalg
     from rushlight import models as models
     from rushlight import nn as nn
     from rushlight import optim as optim

@@ -14,3 +14,7 @@ def show_config() -> None:
     print(f"instruction set: {_native.instruction_set()}")
     print(f"available sets: {', '.join(_native.instruction_sets())}")
     print(f"threads: {_native.get_num_threads()}")
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Changes nothing, since every algorithm is deterministic."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from rushlight._autograd import tape
 from rushlight._autograd.modes import (
-    Step,
     current,
     enable_grad,
     is_grad_enabled,
@@ -23,7 +22,7 @@ from rushlight._ops.base import Array, Gradients, Op
 from rushlight._ops.numerics import OperandError, unbroadcast
 from rushlight._tensor import Tensor, as_input
 from rushlight._tensor.gradients import node_of, refuse_graph, seed_of
-from rushlight._tensor.operands import wrap
+from rushlight._tensor.operands import record_step, wrap
 
 __all__ = [
     "Function", "FunctionCtx", "Variable", "backward", "enable_grad", "grad", "no_grad", "set_grad_enabled",
@@ -195,8 +194,7 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         parents = tuple(x._edge() if isinstance(x, Tensor) and is_grad_enabled() else None for x in args)
         ctx = FunctionCtx(tuple(parent is not None for parent in parents))
-        steps = current().steps
-        with no_grad(), nullcontext() if steps is None else record():  # it is recorded as one step
+        with no_grad(), nullcontext() if current().steps is None else record():  # it is recorded as one step
             if cls.setup_context is Function.setup_context:
                 returned = cls.forward(ctx, *args)
             else:
@@ -204,14 +202,12 @@ class Function:
                 cls.setup_context(ctx, args, returned)
         outputs = returned if isinstance(returned, tuple) else (returned,)
         results = [_twin(x) for x in outputs]
-        for output in outputs:
-            if isinstance(output, Tensor):
-                output._storage.aliased = True
+        for result in results:
+            if isinstance(result, Tensor):
+                result._storage.aliased = True
+                record_step(cls.__name__, result, *[x for x in args if isinstance(x, Tensor)])
         if any(ctx.needs_input_grad):
             _attach(_Call(cls, ctx, args, outputs), parents, outputs, results)
-        if steps is not None:
-            inputs = tuple(x for x in args if isinstance(x, Tensor))
-            steps += [Step(cls.__name__, inputs, x, {}) for x in results if isinstance(x, Tensor)]
         return tuple(results) if isinstance(returned, tuple) else results[0]
 
 

@@ -113,12 +113,13 @@ def test_overlapping_assignment_reads_before_it_writes():
 
 
 def test_a_reshaped_channels_last_tensor_keeps_logical_order_and_refuses_writes():
-    x = rl.arange(24.0).view(1, 2, 3, 4).to(memory_format=rl.channels_last)
+    x = rl.nn.functional.max_pool2d(rl.arange(24.0).view(1, 2, 3, 4), 1)
     assert not x.is_contiguous() and x.is_contiguous(rl.channels_last)
     for flat in (x.view(-1), x.flatten(), x.reshape(24)):
         assert flat.tolist() == list(range(24))
         with pytest.raises(RuntimeError, match="channels-last"):
             flat.zero_()
+    assert rl.ones(2, 3, 4, 5).permute(0, 3, 1, 2).flatten(1).zero_().sum() == 0  # PyTorch copies this too
 
 
 @pytest.mark.parametrize(

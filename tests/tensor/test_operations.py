@@ -51,13 +51,15 @@ x[[0, 0, 2]]; x[:, [1, 1], [4, 4]]; x[0, :, [1, 2]]; x[[0, 1], :, [2, 2]]; x[x >
 x[:, c[:, 0] > 0]; x[..., v > 0]; x[i]; x[i[0, 0, 0]]; x[[]]; x[..., i[0]]; x[i[0], 1:, None]
 x[np.array([2, 0])]; x[np.int64(1)]; x[True]; x[: i[0, 0, 0]]; x[()]; s[None]; x.gather(0, i); x.gather(-1, i)
 x.index_select(1, i[0, 0]); x.masked_select(c > 0); x.scatter(2, i, 1.5)
-x.scatter(2, y.argsort(2)[:2], y[:2]); x.scatter_add(1, i, y[:2, :2, :3]); x[:, 1] * x[:, 2] + x.sum(1) + x[:, 1]
-x.clone().add_(c); x.clone().mul_(y); x.clone().relu_(); x.clone().exp_().add(1); x.clone().clamp_(-1, 0.5)
-x.clone().copy_(c); x.clone().fill_(s); x.clone().zero_() + y; x.clone().masked_fill_(y > 0, 1)
-p.clone().pow_(2); x.clone().scatter_(2, y.argsort(2), y); x.clone().addcmul_(y, y)
-x.clone().div_(p); x.clone()[1].sub_(v); put(x, 1, v); put(x, (..., 2), s); put(x, y > 0, s)
-put(x, ([2, 0], 1), y[:2, 0]); put(x, 0, y[:1]); put(x, 2, 0); put(x, (0, slice(None), [1, 3]), y[0, :, :2])
-scale_row(x, v); scale_row(x * y, s)
+x.scatter(2, y.argsort(2)[:2], y[:2]); x.scatter_add(1, i, y[:2, :2, :3])
+x[:, 1] * x[:, 2] + x.sum(1) + x[:, 1]; x.clone().add_(c); x.clone().mul_(y); x.clone().relu_()
+x.clone().exp_().add(1); x.clone().clamp_(-1, 0.5); x.clone().copy_(c); x.clone().fill_(s)
+x.clone().zero_() + y; x.clone().masked_fill_(y > 0, 1); p.clone().pow_(2)
+x.clone().scatter_(2, y.argsort(2), y); x.clone().addcmul_(y, y); x.clone().div_(p); x.clone()[1].sub_(v)
+put(x, 1, v); put(x, (..., 2), s); put(x, y > 0, s); put(x, ([2, 0], 1), y[:2, 0]); put(x, 0, y[:1])
+put(x, 2, 0); put(x, (0, slice(None), [1, 3]), y[0, :, :2]); scale_row(x, v); scale_row(x * y, s)
+g.flatten().repeat(3, 2)[[2, 0, 2]]; x.index_add(1, i[0, 0], y[:, 1:]); x.clone().unsqueeze_(1).mul_(v)
+c.clone().squeeze_(); L.linalg.norm(x); L.linalg.norm(x, 1, -1); L.linalg.vector_norm(x, 3)
 """
 
 DISCRETE = """

@@ -23,6 +23,14 @@ def test_python_conversions():
     assert x.size() == x.shape == rl.Size([1, 1]) and x.size(-1) == x.size().numel() == 1
 
 
+def test_sizes_and_memory():
+    x = rl.Tensor(2, 3)
+    assert rl.Tensor(x.size()).shape == (2, 3) and x.T.stride() == (1, 3)
+    address = x.data_ptr()
+    x += rl.ones(2, 3, requires_grad=True)
+    assert x[1].data_ptr() == address + 3 * x.element_size()
+
+
 def test_repr():
     x = rl.tensor([1.0, 2.0], requires_grad=True)
     assert repr(x) == "tensor([1., 2.], requires_grad=True)"
@@ -37,6 +45,7 @@ def test_numpy_operands_on_either_side():
         assert (type(result), result.dtype, result.tolist()) == (rl.Tensor, rl.float32, [3, 3])
         assert result.requires_grad
     assert (array > x).tolist() == [True, True]
+    assert rl.sum(array, axis=0) == 6 and rl.sgn(array).tolist() == [1, 1]
 
 
 def test_small_integers_compare_with_any_number():
@@ -150,6 +159,9 @@ def test_extreme_magnitudes():
         ("rl.tensor(['text'])", TypeError, "tensor"),
         ("rl.tensor([1, None], dtype=rl.float32)", TypeError, "tensor"),
         ("rl.from_numpy(np.ones(1, complex))", TypeError, "complex"),
+        ("rl.Tensor(x.shape)", TypeError, "shape or data"),
+        ("rl.linalg.norm(x, 2)", ValueError, "matrix norm"),
+        ("x.requires_grad_().unsqueeze_(0)", RuntimeError, "unsqueeze_"),
         ("rl.zeros(-1)", ValueError, "negative"),
         ("rl.zeros(1, pin_memory=True)", TypeError, "pin_memory"),
         ("rl.arange(0, 1, 0)", ValueError, "arange"),

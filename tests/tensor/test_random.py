@@ -12,7 +12,7 @@ DRAWS = [
     "rl.randperm(50, generator=g)", "rl.normal(1, 2, (50,), generator=g)",
     "rl.empty(50).uniform_(generator=g)",
     "rl.randn_like(rl.ones(50), generator=g)", "rl.full((50,), 0.5).bernoulli(generator=g)",
-    "rl.multinomial(rl.ones(50), 20, generator=g)",
+    "rl.multinomial(rl.ones(50), 20, generator=g)", "rl.empty(50).random_(9, generator=g)",
 ]  # fmt: skip
 
 

@@ -156,15 +156,13 @@ class Binary(Op):
 
     def forward(self, *arrays: Array) -> Array:
         self.inputs = [(array.shape, array.dtype) for array in arrays]
-        a, b = self.saved = [self.scalar, self.scalar]
+        self.saved = [self.scalar, self.scalar]
         for index in self.reads:
             self.saved[self.sides[index]] = arrays[index]
         if self.scalar is None:
             a, b = arrays
-        elif self.reflected:
-            b = arrays[0]
         else:
-            a = arrays[0]
+            a, b = (self.scalar, arrays[0]) if self.reflected else (arrays[0], self.scalar)
         return compute(self.name, a, b, self.dtype)
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:

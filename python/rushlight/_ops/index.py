@@ -15,6 +15,9 @@ Key: TypeAlias = tuple[Any, ...]
 EVERYTHING = slice(None)
 TENSOR = "tensor"  # in a key, the place of the next index tensor
 
+# From this many values in a row, a Python loop over rows beats `np.add.at`.
+_LONG_ROW = 128
+
 
 class Slice(Op):
     """Indexing by integers, slices, None and one Ellipsis, which also makes NumPy give a view."""
@@ -102,6 +105,9 @@ class Take(Op):
         source = np.zeros(self.shape, grad.dtype)
         if self.masks_only:
             source[self.key] = grad
+        elif len(self.key) == 1 and self.key[0].ndim == 1 and grad.size >= _LONG_ROW * len(grad):
+            for row, row_grad in zip(self.key[0].tolist(), grad, strict=True):
+                source[row] += row_grad
         else:
             np.add.at(source, self.key, grad)
         return (source, *[None] * len(self.reads))

@@ -13,6 +13,12 @@ from rushlight._ops.numerics import OperandError, unbroadcast
 from rushlight._ops.unary import c_order_copy
 
 
+def _in_channels_last_memory(x: Array) -> bool:
+    """Whether `x` is part of what a layer laid out, and not merely the user's own permutation."""
+    owner = x.base if isinstance(x.base, np.ndarray) else x
+    return owner.ndim in (3, 4) and owner.strides[1] == owner.itemsize and not owner.flags.c_contiguous
+
+
 class Reshape(Op):
     """ "view", "reshape", "flatten", "squeeze" or "unsqueeze": the same values in the same logical order."""
 
@@ -37,8 +43,7 @@ class Reshape(Op):
         try:
             return x.reshape(self.shape, copy=False)
         except ValueError:
-            channels_last = x.ndim in (3, 4) and x.strides[1] == x.itemsize and x.dtype == np.float32
-            self.memory = STAND_IN if channels_last or self.name == "view" else NEW
+            self.memory = STAND_IN if self.name == "view" or _in_channels_last_memory(x) else NEW
             return c_order_copy(x).reshape(self.shape)
 
     def backward_in_place(

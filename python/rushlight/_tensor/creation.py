@@ -15,6 +15,7 @@ from rushlight._ops.numerics import OperandError
 from rushlight._tensor import dtypes
 from rushlight._tensor.dtypes import DType, as_dtype, of_number
 from rushlight._tensor.operands import (
+    Size,
     Sizes,
     as_input,
     converted,
@@ -100,8 +101,13 @@ def is_tensor(obj: object) -> bool:
 
 def legacy_array(arguments: tuple[Any, ...], dtype: DType) -> Array:
     """What `Tensor(data)` and `Tensor(2, 3)` hold: a copy of the data, or zeros of that shape."""
-    if len(arguments) == 1 and not isinstance(arguments[0], int | np.integer):
-        return copy_of(arguments[0], dtype)
+    if len(arguments) == 1 and not isinstance(arguments[0], int | np.integer | Size):
+        data = arguments[0]
+        short = type(data) is tuple and 0 < len(data) <= 4
+        if short and dtype.kind == "f" and all(type(item) is int and item > 0 for item in data):
+            # `x.shape` is a plain tuple here, so PyTorch's two meanings cannot be told apart.
+            raise TypeError(f"Tensor: {data} may be a shape or data; pass a list of data, or use rl.empty()")
+        return copy_of(data, dtype)
     return np.zeros(shape_from("Tensor", arguments or (0,)), dtype)
 
 

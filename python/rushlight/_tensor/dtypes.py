@@ -73,6 +73,10 @@ def result_type(tensor: Variable | builtins.float, other: Variable | builtins.fl
     A number gives way to a 0-dim tensor, and that to any other tensor, unless it is of a higher
     category (boolean < integer < float).
     """
+    if isinstance(tensor, Variable):  # the common cases first
+        own = tensor.dtype
+        if other.dtype is own if isinstance(other, Variable) else own.kind == "f":
+            return own
     (first, a), (second, b) = _standing(tensor), _standing(other)
     if first == second or CATEGORY[a.kind] != CATEGORY[b.kind]:
         return promote_types(a, b)

@@ -12,7 +12,7 @@ from rushlight._autograd.modes import no_grad
 from rushlight._autograd.tape import Node
 from rushlight._ops.base import Array
 from rushlight._ops.numerics import OperandError
-from rushlight._tensor.operands import as_input, wrap
+from rushlight._tensor.operands import as_input, record_step, wrap
 
 if TYPE_CHECKING:
     from rushlight._tensor.tensor import Tensor
@@ -95,10 +95,14 @@ def set_data(input: Tensor, data: Tensor) -> None:
             f"data: {data.dtype} of shape {data.shape} cannot replace a tensor that requires grad"
         )
     same_kind = (data.shape, data.dtype) == (input.shape, input.dtype)
+    if data._storage.stand_in:
+        data = wrap(data._value().copy())
     input._value()
+    if data._storage is not input._storage:
+        input._base = None
     input._array, input._storage = data._value(), data._storage
-    if input is not data:
-        input._storage.aliased = True
+    input._storage.aliased = True
+    record_step("data assignment", input, data)
     if input._leaf is not None:
         leaf = input._as_leaf()
         leaf.grad = leaf.grad if same_kind else None

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from rushlight._tensor.tensor import Tensor
 
 __all__ = [
-    "diag", "gather", "index_select", "masked_select", "repeat_interleave", "scatter", "scatter_add", "tril",
-    "triu",
+    "diag", "gather", "index_add", "index_select", "masked_select", "repeat_interleave", "scatter",
+    "scatter_add", "tril", "triu",
 ]  # fmt: skip
 
 
@@ -161,13 +161,24 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return apply(*_scattering("scatter_add", input, dim, index, src))
 
 
+def _slices(name: str, input: Tensor, dim: int, index: Tensor) -> tuple[Places, Tensor]:
+    axis = axis_of(name, dim, input.ndim)
+    index = _checked_index(name, index, input.size(axis))
+    if index.ndim > 1:
+        raise OperandError(f"{name}: the indices must be a vector, got shape {index.shape}")
+    return Places((*[EVERYTHING] * axis, TENSOR)), index.flatten()
+
+
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices at the (K,) indices along `dim`."""
-    axis = axis_of("index_select", dim, input.ndim)
-    index = _checked_index("index_select", index, input.size(axis))
-    if index.ndim > 1:
-        raise OperandError(f"index_select: the indices must be a vector, got shape {index.shape}")
-    return apply(Take("index", Places((*[EVERYTHING] * axis, TENSOR))), input, index.flatten())
+    places, index = _slices("index_select", input, dim, index)
+    return apply(Take("index", places), input, index)
+
+
+def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """A copy with the K slices of `source` added at the (K,) indices along `dim`."""
+    places, index = _slices("index_add", input, dim, index)
+    return apply(Put("index_add", places, accumulate=True), input, converted(source, input.dtype), index)
 
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from rushlight._tensor import arithmetic, sampling
 from rushlight._tensor.arithmetic import binary, working_dtype
 from rushlight._tensor.dtypes import CATEGORY, DType
 from rushlight._tensor.indexing import setitem
-from rushlight._tensor.operands import Operand, converted, require_operand
+from rushlight._tensor.operands import Operand, converted, record_step, require_operand
 
 if TYPE_CHECKING:
     from rushlight._tensor.tensor import Tensor
@@ -139,3 +139,27 @@ def bernoulli_(input: Tensor, p: float | Tensor = 0.5, *, generator: Generator |
     """Fill with ones at probability `p`, and zeros."""
     probabilities = converted(p, np.dtype(np.float64)).expand(input.shape)
     return copy_(input, sampling.bernoulli(probabilities, generator=generator))
+
+
+def random_(
+    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with integers drawn evenly from [low, high). `random_(n)` draws from 0."""
+    return copy_(input, sampling.randint_like(input, low, high, generator=generator))
+
+
+def reshaping(
+    function: Callable[Concatenate[Tensor, _Arguments], Tensor],
+) -> Callable[Concatenate[Tensor, _Arguments], Tensor]:
+    """The method that turns a tensor into the view of it that `function` gives."""
+    name = f"{function.__name__}_"
+
+    def method(self: Tensor, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor:
+        view = function(self, *args, **kwargs)
+        if self.requires_grad and (self.is_leaf or not view.requires_grad):
+            raise RuntimeError(f"{name}: this tensor's gradient would not fit; use {function.__name__}()")
+        self._array, self._node, self._leaf = view._array, view._node, None
+        record_step(name, self, view)
+        return self
+
+    return method

@@ -168,6 +168,7 @@ class Methods(Variable):
     scatter_ = indexing.scatter_
     scatter_add = indexing.scatter_add
     index_select = indexing.index_select
+    index_add = indexing.index_add
     masked_select = indexing.masked_select
     repeat_interleave = indexing.repeat_interleave
     tril = indexing.tril
@@ -225,6 +226,9 @@ class Methods(Variable):
     uniform_ = inplace.uniform_
     normal_ = inplace.normal_
     bernoulli_ = inplace.bernoulli_
+    random_ = inplace.random_
+    squeeze_ = inplace.reshaping(shapes.squeeze)
+    unsqueeze_ = inplace.reshaping(shapes.unsqueeze)
     add_ = inplace.add_
     sub_ = inplace.sub_
     mul_ = inplace.operator("mul")
@@ -257,6 +261,7 @@ class Methods(Variable):
     relu_ = in_place(maths.relu)
     nan_to_num_ = in_place(maths.nan_to_num)
     scatter_add_ = in_place(indexing.scatter_add)
+    index_add_ = in_place(indexing.index_add)
 
     # Operators
     __add__, __radd__, __iadd__ = inplace.operators("add")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, cast
@@ -28,8 +29,18 @@ Sizes: TypeAlias = int | Sequence[int]
 apply = cast("Callable[..., Tensor]", variable.apply)
 wrap = cast("Callable[..., Tensor]", variable.wrap)
 
+_NUMBERS = (float, int, bool)
+_LISTS = (list, tuple)
+
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+
+class Size(tuple[int, ...]):
+    """A shape. It equals the plain tuple that `Tensor.shape` gives."""
+
+    def numel(self) -> int:
+        return math.prod(self)
 
 
 def from_numpy(ndarray: Array) -> Tensor:
@@ -52,9 +63,9 @@ def copy_of(data: Any, dtype: DType | None = None) -> Array:
         array = np.array(data, order="C")
     inferred = as_dtype(array.dtype)
     first = data
-    while isinstance(first, list | tuple) and first:
+    while isinstance(first, _LISTS) and first:
         first = first[0]
-    if inferred == float64 and type(first) in (float, int, bool, list, tuple):
+    if inferred == float64 and type(first) in _NUMBERS + _LISTS:
         inferred = float32
     return array.astype(inferred if dtype is None else dtype, copy=False)
 
@@ -68,7 +79,7 @@ def as_input(x: Any) -> Tensor:
 
 def as_operand(x: object) -> Any:
     """A tensor or a Python number, or None if `x` is no operand of arithmetic."""
-    if isinstance(x, Variable) or type(x) in (float, int, bool):
+    if isinstance(x, Variable) or type(x) in _NUMBERS:
         return x
     if isinstance(x, np.ndarray):
         return from_numpy(x)
@@ -103,12 +114,17 @@ def require_floating(name: str, x: Tensor) -> Tensor:
     return x
 
 
+def record_step(name: str, output: Tensor, *inputs: Tensor, **options: Any) -> None:
+    """List an operation that does not pass through `apply`, if a forward pass is being recorded."""
+    steps = current().steps
+    if steps is not None:
+        steps.append(Step(name, inputs, output, options))
+
+
 def untracked(name: str, result: Any, *inputs: Tensor, **options: Any) -> Tensor:
     """The tensor for `result`, a new array that came from `inputs` but passes them no gradient."""
     tensor = wrap(np.asarray(result))
-    steps = current().steps
-    if steps is not None:
-        steps.append(Step(name, inputs, tensor, options))
+    record_step(name, tensor, *inputs, **options)
     return tensor
 
 
@@ -123,7 +139,7 @@ def axis_of(name: str, dim: int, ndim: int) -> int:
 
 def axes_of(name: str, dims: Dims, ndim: int) -> Shape:
     """Distinct axes in ascending order. None, or no dims at all, means every axis."""
-    listed = () if dims is None else dims if isinstance(dims, list | tuple) else (dims,)
+    listed = () if dims is None else dims if isinstance(dims, _LISTS) else (dims,)
     if not listed:
         return tuple(range(ndim))
     axes = sorted({axis_of(name, dim, ndim) for dim in listed})
@@ -134,15 +150,17 @@ def axes_of(name: str, dims: Dims, ndim: int) -> Shape:
 
 def sizes_of(sizes: tuple[Any, ...]) -> Shape:
     """The integers of `f(2, 3)` or of `f((2, 3))`."""
-    listed = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], list | tuple) else sizes
+    listed = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], _LISTS) else sizes
     return tuple(map(operator.index, listed))
 
 
 def numpy_names(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Accept `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does."""
+    """Accept `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does, and an array for the tensor."""
 
     @functools.wraps(function)
-    def renaming(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def renaming(*args: Any, **kwargs: Any) -> _Result:
+        if args and isinstance(args[0], np.ndarray):
+            args = (from_numpy(args[0]), *args[1:])
         if "axis" in kwargs and "dim" not in kwargs:
             kwargs["dim"] = kwargs.pop("axis")
         if "keepdims" in kwargs and "keepdim" not in kwargs:

@@ -254,8 +254,9 @@ def _of_one_dtype(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     if not tensors:
         raise OperandError(f"{name}: there are no tensors to join")
     inputs = [as_input(tensor) for tensor in tensors]
-    dtype = functools.reduce(promote_types, {tensor.dtype for tensor in inputs})
-    return [converted(tensor, dtype) for tensor in inputs]
+    dtypes = {tensor.dtype for tensor in inputs}
+    dtype = functools.reduce(promote_types, dtypes)
+    return inputs if len(dtypes) == 1 else [converted(tensor, dtype) for tensor in inputs]
 
 
 @numpy_names

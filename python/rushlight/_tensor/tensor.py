@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Iterator
 from typing import Any, Self, overload
 
@@ -19,14 +18,7 @@ from rushlight._tensor import arithmetic, dtypes, gradients, products
 from rushlight._tensor.creation import legacy_array
 from rushlight._tensor.gradients import GradFn
 from rushlight._tensor.methods import Methods
-from rushlight._tensor.operands import Operand, axis_of, wrap
-
-
-class Size(tuple[int, ...]):
-    """A shape. It equals the plain tuple that `Tensor.shape` gives."""
-
-    def numel(self) -> int:
-        return math.prod(self)
+from rushlight._tensor.operands import Operand, Size, axis_of, wrap
 
 
 class Tensor(Methods):
@@ -57,7 +49,18 @@ class Tensor(Methods):
     def size(self, dim: int | None = None) -> Size | int:
         """The shape, or the size of one dimension."""
         shape = self._shape()
+        if dim is not None and not shape:
+            raise IndexError(f"size: a 0-dim tensor has no dim {dim}")
         return Size(shape) if dim is None else shape[axis_of("size", dim, len(shape))]
+
+    def stride(self) -> tuple[int, ...]:
+        """The step in memory along each dimension, in elements."""
+        return tuple([step // self.element_size() for step in self._value().strides])
+
+    def data_ptr(self) -> int:
+        """The address of the first element, for comparing. To write through it, hold `numpy()`."""
+        self._storage.aliased = True  # from now on, in-place methods keep this memory
+        return int(self._value().ctypes.data)
 
     def element_size(self) -> int:
         return self.dtype.itemsize
