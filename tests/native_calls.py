@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight import _native
 
-REFUSALS = (ValueError, TypeError, OverflowError, MemoryError)
+REFUSALS = (ValueError, TypeError, IndexError, OverflowError, MemoryError)
 
 
 def ones(*shape):

@@ -63,35 +63,42 @@ def change_weights(program, x, random):
         return
     layer = random.choice(list(program.layers.values()))
     tensor = random.choice(list(layer.tensors.values()))
-    way = random.choice(["load", "no_grad", "data", "new data", "numpy", "kept numpy"])
+    way = random.choice(["load", "no_grad", "data", "new data"])
     program.written = True
     if way == "load":
         return program.load(layer)
     tensor.memory = tensor.memory * 0.5
     if way == "no_grad":
         with program.no_grad():
-            program.run(f"{tensor.name}.mul_(0.5)")
-    elif "data" in way:
-        program.run(
-            f"{tensor.name}.data" + (".mul_(0.5)" if way == "data" else f" = {tensor.name}.data * 0.5")
-        )
-        program.scopes.pop("torch", None)  # where backward would use the new values without a word
+            return program.run(f"{tensor.name}.mul_(0.5)")
+    if way == "data":
+        program.run(f"{tensor.name}.data.mul_(0.5)")
     else:
-        # No library can see this write, so earlier graphs are given up. Earlier results must stand.
-        kept = f"{tensor.name.replace('.', '_')}_array"
-        program.run(
-            f"{kept} = {tensor.name}.detach().numpy(); {kept} *= 0.5" + f"; del {kept}" * (way == "numpy")
-        )
-        program.start_afresh()
+        program.run(f"{tensor.name}.data = {tensor.name}.data * 0.5")
+        program.arrays = {name: value for name, value in program.arrays.items() if value is not tensor}
+    program.scopes.pop("torch", None)  # where backward would use the new values without a word
 
 
-def write_behind_the_back(program, x, random):
-    """Overwrite a tensor through NumPy after later results were asked for, but before they are read."""
-    if not x.base.frozen:
-        program.run(f"{x.name}.detach().numpy()[...] = 0.5")
-        with program.no_grad():
-            program.model.assign(x, leaf(np.full(x.shape, 0.5)))
-        program.start_afresh()
+def export(program, x, random):
+    value, name = random.choice([x, *program.parameters()[-4:]]), program.new_name("array")
+    program.run(f"{name} = {value.name}.detach().numpy()")
+    program.arrays[name] = value
+
+
+def write_through_numpy(program, x, random):
+    """No library can see this write, so earlier graphs are given up. Earlier results must stand."""
+    if not program.arrays or random.random() < 0.3:
+        export(program, x, random)
+    name, value = random.choice(list(program.arrays.items()))
+    if value.base.frozen:
+        return
+    program.run(f"{name} *= 0.5")
+    with program.no_grad():
+        program.model.assign(value, program.model.apply(pointwise(lambda a: 0.5 * a), [value], blurs=False))
+    program.start_afresh()
+    if random.random() < 0.5:
+        program.run(f"del {name}")
+        del program.arrays[name]
 
 
 def backward(program, x, random):
@@ -119,5 +126,6 @@ EVENTS = [
     *[read, write, watch_gradient, backward] * 4,
     *[change_weights, step, switch_tracking] * 2,
     forget,
-    write_behind_the_back,
+    export,
+    write_through_numpy,
 ]

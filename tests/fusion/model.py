@@ -40,7 +40,7 @@ def gather(x, *, index):
 
 def _scatter(x, values, *, index):
     def overwritten(array, new):
-        array = array.copy()
+        array = np.array(array)
         array.flat[index] = new
         return array
 

@@ -24,10 +24,13 @@ def new_input(program, random, shape=None):
         shape = (random.randint(1, 4), random.choice([2, 3, 8, 17]), *size)
     source, array = program.draw(shape)
     tracked = random.random() < 0.5
-    forms = ["rl.tensor({})", "rl.tensor({})", "rl.from_numpy(np.asarray({}))"]
-    return program.name(
-        f"{random.choice(forms).format(source)}.requires_grad_({tracked})", leaf(array, tracked)
-    )
+    value = leaf(array, tracked)
+    if random.random() < 0.7:
+        return program.name(f"rl.tensor({source}, requires_grad={tracked})", value)
+    name = program.new_name("array")
+    program.run(f"{name} = {source}")
+    program.arrays[name] = value
+    return program.name(f"rl.from_numpy({name}).requires_grad_({tracked})", value)
 
 
 def partner(program, random, shape):

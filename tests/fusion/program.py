@@ -37,6 +37,7 @@ class Program:
         for library, scope in self.scopes.items():
             exec(PREAMBLE.replace("rushlight", library), scope)
         self.layers = {}
+        self.arrays = {}  # the values that share memory with NumPy arrays, by the array's name
         self.values = []  # all that have a name
         self.live = []  # those that further operations may use
         self.written = False  # whether anything was changed in place since the oldest live value was made

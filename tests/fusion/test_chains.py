@@ -78,10 +78,12 @@ def check_chain(shape, names, rng):
     value = (2 * normal(rng, *shape)).round()
     arrays, functions, backwards, largest = [value], [], [], 1
     names = [name for name in names if name is not None]
+    on_a_kink = names[0] in (*CONVOLUTIONS, "linear") and any(
+        "relu" in name or "max" in name for name in names
+    )
     for name in names:
         function, exact, more = stage(name, value.shape, rng)
-        if "relu" in name and names[0] in ("training", "evaluation"):
-            assume(abs(value).min() > 1e-5)
+        on_a_kink |= "relu" in name and np.any((value != 0) & (abs(value) < 1e-5))
         value, backward = exact(value, *more)
         functions.append((function, slice(len(arrays), len(arrays) + len(more))))
         arrays, backwards, largest = arrays + more, [backward, *backwards], max(largest, abs(value).max())
@@ -98,7 +100,7 @@ def check_chain(shape, names, rng):
     upstream = normal(rng, *value.shape)
     result, *grads = differentiate(chain, arrays, upstream)
     assert_within(result, value, 128 * EPS * largest)
-    if names[0] in (*CONVOLUTIONS, "linear") and any("relu" in name or "max" in name for name in names):
+    if on_a_kink:
         return
     grad, expected, norms = upstream, [], []
     for backward in backwards:

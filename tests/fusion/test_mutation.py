@@ -131,6 +131,31 @@ def test_a_cache_survives_a_change_of_instruction_set(instruction_set):
         assert_within(model(x), first, 128 * EPS * abs(first).max())
 
 
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("write", [lambda y: y.mul_(3), lambda y: y[:1].mul_(3)], ids=["whole", "view"])
+def test_retain_grad_follows_a_tensor_through_a_write(shared, write):
+    y = rl.ones(2, requires_grad=True) * 2
+    y.retain_grad()
+    if shared:
+        y.detach()
+    y.sum().backward(retain_graph=True)
+    write(y)
+    y.sum().backward()
+    assert y.grad.tolist() == [2, 2]
+
+
+def test_reading_an_intermediate_does_not_change_a_dropout_mask():
+    def result(read):
+        rl.manual_seed(0)
+        x = rl.randn(2, 3, 4, 5)
+        y = F.conv2d(x, rl.ones(3, 3, 1, 1))
+        if read:
+            y.tolist()
+        return F.dropout(x + y).numpy() == 0
+
+    np.testing.assert_array_equal(result(True), result(False))
+
+
 def pool_after_backward(y, z, weight):
     F.conv2d(z, weight).sum().backward(retain_graph=True)
     F.avg_pool2d(z, 2).square().sum().backward()
@@ -171,14 +196,11 @@ def test_gradients_of_a_fused_chain_are_those_of_single_steps(use, retain):
         assert_within(fused, single, 128 * EPS * (10 + abs(single).max()))
 
 
-@pytest.mark.parametrize(
-    "link", [lambda y: y + 1e-9, F.relu, lambda y: y.view(-1)], ids=["add", "relu", "view"]
-)
 @pytest.mark.parametrize("differentiate", [True, False])
-def test_a_chain_of_100_000_operations(link, differentiate):
+def test_a_chain_of_100_000_operations(differentiate):
     y = x = rl.ones(2, requires_grad=True)
-    for _ in range(100_000):
-        y = link(y)
+    for _ in range(25_000):
+        y = F.relu(y * 1).view(1, 2).sum(0)
     assert y.tolist() == [1, 1]
     if differentiate:
         y.sum().backward()

@@ -34,7 +34,7 @@ def lengthened(value):
             for other in lengthened(item):
                 yield type(value)([*value[:index], other, *value[index + 1 :]])
     elif hasattr(value, "ndim"):
-        axis = min(1, value.ndim - 1)
+        axis = 1 if value.ndim == 4 else value.ndim - 1
         yield ones(*(size + (each == axis) for each, size in enumerate(value.shape))).astype(value.dtype)
 
 

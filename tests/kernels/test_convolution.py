@@ -59,10 +59,15 @@ def check_conv(algorithm, rng, shape, outputs, kernel, biased=True, **options):
     check(function, exact, arrays, rng, bounds)
 
 
+one, undilated = st.just(1), st.just((1, 1))
+
+
 @st.composite
-def cases(draw, kernel, stride, inputs=channel_counts, outputs=channel_counts, groups=None, dilation=None):
+def cases(
+    draw, kernel, stride, inputs=channel_counts, outputs=channel_counts, groups=one, dilation=undilated
+):
     kernel, stride, inputs, outputs = map(draw, (kernel, stride, inputs, outputs))
-    groups, dilation = draw(groups or st.just(1)), draw(dilation or st.just((1, 1)))
+    groups, dilation = draw(groups), draw(dilation)
     padding = draw(
         st.one_of(st.just((kernel[0] // 2, kernel[1] // 2) * 2), st.tuples(*[st.integers(0, 4)] * 4))
     )
@@ -89,6 +94,7 @@ def square(*sides):
 few = st.sampled_from([1, 2, 3, 5, 8, 17])
 FAMILIES = {
     "general": cases(pairs(1, 5), pairs(1, 4), few, few, st.integers(1, 3), pairs(1, 3)),
+    "large kernel": cases(pairs(1, 12), pairs(1, 2), few, few, st.integers(1, 2)),
     "3x3": cases(square(3), square(1)),
     "5x5": cases(square(5), square(1)),
     "stride 2": cases(st.one_of(square(3, 4, 5, 6, 7, 8), pairs(3, 8)), square(2), few),
@@ -137,6 +143,10 @@ LARGE = {
     "depthwise": ((3, 19, 70, 61), 19, (3, 3), {"padding": 1, "groups": 19}),
     "depthwise, many channels": ((9, 515, 7, 6), 515, (3, 3), {"stride": 2, "padding": 1, "groups": 515}),
     "depthwise signal": ((1, 6, 1, 20_000), 6, (1, 7), {"padding": (0, 3), "groups": 6}),
+    "kernel as wide as the image": ((3, 1, 20, 40), 21, (3, 40), {}),
+    "kernel as tall as the image": ((3, 4, 22, 90), 8, (22, 1), {"groups": 4}),
+    "kernel as large as the image": ((40, 18, 7, 7), 33, (7, 7), {}),
+    "dilation beyond the image": ((2, 5, 9, 300), 6, (3, 3), {"padding": (12, 128), "dilation": (12, 128)}),
     "padding beyond the kernel": ((2, 8, 3, 4), 8, (3, 3), {"padding": (30, 41)}),
 }
 

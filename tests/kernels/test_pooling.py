@@ -76,6 +76,7 @@ def test_large_shapes(shape):
     for name in ("max_pool", "avg_pool"):
         check_pool(name, x, rng, kernel_size=2)
         check_pool(name, x, rng, kernel_size=3, stride=2, padding=1, ceil_mode=True)
+    check_pool("max_pool", x.round(), rng, kernel_size=shape[2:])
     check_pool("adaptive_avg_pool", x, rng, output_size=1)
     check_pool("adaptive_avg_pool", x, rng, output_size=(4, 3))
 
