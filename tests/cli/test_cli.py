@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -105,6 +106,12 @@ def test_training_needs_no_extra(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     assert 'pip install ".[plot]"' in run("train photos --model cnn --epochs 1")
     assert sorted(os.listdir()) == ["model.safetensors", "photos"]
+
+
+def test_a_failed_download_names_the_ways_out(run, monkeypatch):
+    fill("photos", NAMES[:2], 2)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=TimeoutError))
+    assert re.search("cannot fetch.*--weights.*--model cnn", run("train photos", fails=True))
 
 
 @pytest.mark.parametrize(

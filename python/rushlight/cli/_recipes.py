@@ -73,7 +73,10 @@ def from_pretrained(data: Data, options: argparse.Namespace) -> Outcome:
         mean=vision.IMAGENET_MEAN,
         std=vision.IMAGENET_STD,
     )
-    network = classifier.network = models.resnet18(options.weights or True)
+    try:
+        network = classifier.network = models.resnet18(options.weights or True)
+    except ConnectionError as error:
+        raise ConnectionError(f"{error} That goes after --weights; --model cnn needs no download.") from error
     network.fc = nn.Identity()
     train, validation = _features(classifier, data.train), _features(classifier, data.validation)
 

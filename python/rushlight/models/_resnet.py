@@ -69,7 +69,7 @@ def _download() -> str:
     try:
         return hf_hub_download(PRETRAINED_REPOSITORY, "model.safetensors")
     except Exception as error:  # the client's errors have no common base
-        raise OSError(
+        raise ConnectionError(
             f"resnet18: cannot fetch the weights {PRETRAINED_REPOSITORY} ({type(error).__name__}). "
             "Check the connection, or give the path of a copy of its model.safetensors."
         ) from error

@@ -79,7 +79,7 @@ class Transform(nn.Module):
         return _Fused(parts).eval() if parts else None
 
     def forward(self, images: Images) -> Images:
-        name = type(self).__name__
+        name = type(self._parts()[0]).__name__
         if isinstance(images, Tensor):
             if not self.training and self.for_validation() is None:
                 return images
