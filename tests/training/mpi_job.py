@@ -40,7 +40,7 @@ def by_hand():
 
 def compare(folder):
     unseeded, threads = rl.rand(1).item(), rl.get_num_threads()
-    regularised = network()
+    regularised, images = network(), nn.Sequential(nn.Flatten(), network())
     equal = {
         "plain": train(network()),
         "stopping": train(network(), validation=0.2, patience=1, epochs=30, l1=1e-3, l2=1e-3),
@@ -49,6 +49,7 @@ def compare(folder):
         "weighted rows": train(network(), class_weight="balanced", sample_weight=np.arange(67) % 3),
         "own loss": train(regularised, loss=lambda z, y: CE(z, y).sqrt() + regularised[0].bias.pow(2).sum()),
         "augmented": train(network(), augment=lambda x: x + rl.randn_like(x)),
+        "flipped": train(images, data=(X.reshape(67, 1, 1, 5), Y), augment=rl.vision.RandomFlip()),
         "dataset": train(network(), data=list(zip(X, Y, strict=True)), validation=0.3),
         "one rank stops": train(network(), callbacks=lambda *_: rl.distributed.rank() == 0),
         "by hand": by_hand(),

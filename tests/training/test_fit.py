@@ -122,10 +122,10 @@ def test_every_form_of_data_gives_the_same_run(blobs, network, bits, tmp_path):
 
 
 def test_a_memory_map_is_never_loaded_whole(tmp_path):
-    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (8000, 1000))
+    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (16000, 1000))
     model = nn.Linear(500, 2)
     tracemalloc.start()
-    rl.fit(model, (x[:, ::2], np.arange(8000) % 2), loss=CE, epochs=1, validation=0.5, progress=False)
+    rl.fit(model, (x[:, ::2], np.arange(16000) % 2), loss=CE, epochs=1, validation=0.5, progress=False)
     rl.predict(model, x[:, ::2])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -13,8 +13,10 @@ from rushlight._tensor import Tensor
 from rushlight.utils.data import DataLoader, Subset, TensorDataset
 from rushlight.utils.data._loader import fetch_batch
 
-# A block of rows stays in the second-level cache from when it is gathered until it is used.
-BLOCK_ELEMENTS = 2**17
+# Training gathers a block of batches at once: enough to spread the cost of NumPy's calls, and few
+# enough to stay in the last-level cache. An evaluation batch stays in the second level.
+BLOCK_ELEMENTS = 2**19
+EVALUATION_ELEMENTS = 2**17
 BLOCK_ROWS = 2048
 # Wide rows are evaluated this many at a time, to keep the GEMMs efficient, unless they are huge.
 WIDE_ROWS, WIDE_ELEMENTS = 128, 2**21
@@ -145,7 +147,8 @@ class Rows:
     def evaluation_batch_size(self) -> int:
         inputs = self.columns[0] if self.dataset is None else self.take(slice(1))[0]
         elements = max(1, math.prod(inputs.shape[1:]))
-        return min(BLOCK_ROWS, max(1, BLOCK_ELEMENTS // elements, min(WIDE_ROWS, WIDE_ELEMENTS // elements)))
+        wide = min(WIDE_ROWS, WIDE_ELEMENTS // elements)
+        return min(BLOCK_ROWS, max(1, EVALUATION_ELEMENTS // elements, wide))
 
     def targets(self) -> Array:
         """All targets. A dataset is read through unless it lists them as `targets`."""

@@ -63,6 +63,7 @@ def fit(
     patience: stop after so many epochs without a lower validation loss. Whether or not that happens,
         the model ends with the weights of the best epoch.
     augment: functions that take each training batch, as a tensor, and give a tensor or an array.
+        Those of `rl.vision` run as one pass. Validation gets only their `Normalize` and a central crop.
     l1, l2: add l1 sum |w| + l2 sum w^2 to each batch's loss, for parameters with two or more axes.
         The history leaves the penalties out.
     class_weight: "balanced", a dict from label to weight, or a list by label.

@@ -108,14 +108,17 @@ class Trainer:
         model, objective, optimizer, after_step = self.model, self.objective, self.optimizer, self.after_step
         penalised = [p for p in model.parameters() if p.requires_grad and p.ndim > 1 and (self.l1 or self.l2)]
         shared = self.ranks.size > 1
-        per_block = 1 if shared else self.rows.batches_per_block(self.batch_size)
+        per_block = 1 if shared and not self.augment else self.rows.batches_per_block(self.batch_size)
+        # Transforms that can fuse treat each sample alone, so they can take a block at once.
+        by_block = all(hasattr(step, "then") for step in self.augment)
         tally = Tally(objective)
         with enable_grad():
             for first in range(0, len(bounds) - 1, per_block):
                 edges = bounds[first : first + per_block + 1]
                 index = order[edges[0] : edges[-1]]
-                if not shared:
-                    x, y = self.rows.take_finite(index, "training")
+                x, y = self._read(index)
+                if self.augment and by_block:
+                    x = _transformed(x, self.augment)
                 weights = None if self.weights is None else self.weights[index]
                 losses: list[float] = []
                 outputs: list[Array] = []
@@ -123,11 +126,10 @@ class Trainer:
                 for edge in edges[1:]:
                     stop = edge - edges[0]
                     optimizer.zero_grad()
-                    if shared:
-                        output, y = self._shared_forward(index)
-                    else:
-                        inputs = x[start:stop]
-                        output = model(wrap(_transformed(inputs, self.augment) if self.augment else inputs))
+                    inputs = x[start:stop] if by_block else _transformed(x[start:stop], self.augment)
+                    output = (
+                        self._shared_forward(inputs, index[start:stop]) if shared else model(wrap(inputs))
+                    )
                     output = checked_output(output, "fit", stop - start)
                     outputs.append(output._value())
                     loss = objective(output, y[start:stop], None if weights is None else weights[start:stop])
@@ -162,25 +164,31 @@ class Trainer:
         if self.l2:
             weight._as_leaf().add_to_grad(values * (2 * self.l2), True)
 
-    def _shared_forward(self, index: Array) -> tuple[Tensor, Array]:
-        """The output and targets of a whole batch, of which this rank runs its share."""
-        ranks = self.ranks
-        divided = len(index) >= 2 * ranks.size  # else every rank runs it all: batch norm needs two rows
-        share = ranks.share(len(index)) if divided else slice(None)
-        if self.augment:  # it draws for the whole batch, as it would in one process
-            x, y = self.rows.take_finite(index, "training")
-            x, y = _transformed(x, self.augment)[share], y[share]
-        else:
-            x, y = self.rows.take_finite(index[share], "training")
+    def _share(self, rows: int) -> slice | None:
+        """This rank's part of a batch; None if it runs it all, as when a batch norm might get one row."""
+        return self.ranks.share(rows) if self.ranks.size > 1 and rows >= 2 * self.ranks.size else None
+
+    def _read(self, index: Array) -> list[Array]:
+        """The inputs that this rank needs, and all targets. Augmentation draws for the whole batch."""
+        share = None if self.augment else self._share(len(index))
+        if share is None:
+            return self.rows.take_finite(index, "training")
+        x, y = self.rows.take_finite(index[share], "training")
+        return [x, np.concatenate(self.ranks.gather("targets", y))]
+
+    def _shared_forward(self, x: Array, index: Array) -> Any:
+        """The output for a whole batch, from the inputs that `_read` gave."""
+        share = self._share(len(index))
+        if share is not None and self.augment:
+            x = x[share]
         # Each rank has its own dropout masks, and the stream that the ranks share stays in step.
-        with _random.private_stream(
-            derived_seed(_random.initial_seed(), int(index[0]), divided * ranks.rank)
-        ):
-            output = checked_output(self.model(wrap(x)), "fit", len(y))
-        if not divided:
-            return output, y
-        outputs, targets = zip(*ranks.gather("outputs", (output._value(), y)), strict=True)
-        return apply(_Joined(np.concatenate(outputs), share, ranks.size), output), np.concatenate(targets)
+        owner = None if share is None else self.ranks.rank
+        with _random.private_stream(derived_seed(_random.initial_seed(), int(index[0]), owner)):
+            output = checked_output(self.model(wrap(x)), "fit", len(x))
+        if share is None:
+            return output
+        whole = np.concatenate(self.ranks.gather("outputs", output._value()))
+        return apply(_Joined(whole, share, self.ranks.size), output)
 
     def validate(self, objective: Objective, rows: Rows, index: Array) -> dict[str, float]:
         """Of the augmentation, only what a step offers as `for_validation()` applies: its fixed part."""
