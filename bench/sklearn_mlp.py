@@ -1,0 +1,65 @@
+"""Time `MLPClassifier.fit` beside scikit-learn's, with the same parameters and epochs.
+
+python bench/sklearn_mlp.py [table] [fashion]
+
+scikit-learn gets float32, on which it is fastest. Each figure is the median over the seeds.
+"""
+
+import argparse
+import statistics
+import time
+import warnings
+
+import numpy as np
+from sklearn import datasets, neural_network
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import scale
+
+import rushlight as rl
+import rushlight.sklearn
+
+# Long enough for the idle threads of one library to stop spinning before the other starts.
+PAUSE_SECONDS = 0.3
+
+
+def table():
+    """The Wisconsin breast cancer data that scikit-learn ships: 569 rows of 30 features."""
+    x, y = datasets.load_breast_cancer(return_X_y=True)
+    x_train, x_test, y_train, y_test = train_test_split(scale(x).astype(np.float32), y, random_state=0)
+    return (x_train, y_train), (x_test, y_test), {"hidden_layer_sizes": (100,), "max_iter": 200}
+
+
+def fashion():
+    train, test = ((x.reshape(len(x), -1), y) for x, y in rl.datasets.fashion_mnist())
+    return train, test, {"hidden_layer_sizes": (256, 128), "max_iter": 3}
+
+
+def compare(name, seeds):
+    train, test, parameters = TASKS[name]()
+    kinds = {"scikit-learn": neural_network.MLPClassifier, "rushlight": rushlight.sklearn.MLPClassifier}
+    results = {library: [] for library in kinds}
+    for seed in range(seeds):
+        for library, kind in kinds.items():
+            estimator = kind(**parameters, n_iter_no_change=parameters["max_iter"], random_state=seed)
+            time.sleep(PAUSE_SECONDS)
+            start = time.perf_counter()
+            estimator.fit(*train)
+            results[library].append((time.perf_counter() - start, estimator.score(*test)))
+    seconds = {}
+    for library, runs in results.items():
+        seconds[library], accuracy = map(statistics.median, zip(*runs, strict=True))
+        print(f"{name:8} {library:13} {seconds[library]:8.3f} s   test accuracy {accuracy:.1%}")
+    print(f"{name:8} speed-up      {seconds['scikit-learn'] / seconds['rushlight']:8.2f}")
+
+
+TASKS = {"table": table, "fashion": fashion}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS), help=" or ".join(TASKS))
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for task in options.tasks:
+        compare(task, options.seeds)
