@@ -3,8 +3,8 @@
 Each call is printed before it is made, so the last line names the one that crashed or hung.
 """
 
+import ctypes
 import faulthandler
-import os
 import resource
 from pathlib import Path
 
@@ -135,7 +135,7 @@ def spoilt(value):
 
 def cap_memory(extra):
     """Allow `extra` more bytes of address space. ASan needs terabytes of it, and has a cap of its own."""
-    if "asan" not in os.environ.get("LD_PRELOAD", ""):
+    if not hasattr(ctypes.CDLL(None), "__asan_init"):
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + extra, resource.getrlimit(resource.RLIMIT_AS)[1]))
 

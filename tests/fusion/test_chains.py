@@ -83,7 +83,7 @@ def check_chain(shape, names, rng):
     )
     for name in names:
         function, exact, more = stage(name, value.shape, rng)
-        on_a_kink |= "relu" in name and np.any((value != 0) & (abs(value) < 1e-5))
+        on_a_kink |= ("relu" in name or "max" in name) and np.any((value != 0) & (abs(value) < 1e-5))
         value, backward = exact(value, *more)
         functions.append((function, slice(len(arrays), len(arrays) + len(more))))
         arrays, backwards, largest = arrays + more, [backward, *backwards], max(largest, abs(value).max())
