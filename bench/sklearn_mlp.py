@@ -1,6 +1,6 @@
 """Time `MLPClassifier.fit` beside scikit-learn's, with the same parameters and epochs.
 
-python bench/sklearn_mlp.py [table] [fashion]
+python bench/sklearn_mlp.py [cancer] [digits] [fashion]
 
 scikit-learn gets float32, on which it is fastest. Each figure is the median over the seeds.
 """
@@ -23,11 +23,11 @@ import rushlight.sklearn
 PAUSE_SECONDS = 0.3
 
 
-def table():
-    """The Wisconsin breast cancer data that scikit-learn ships: 569 rows of 30 features."""
-    x, y = datasets.load_breast_cancer(return_X_y=True)
+def table(load):
+    """One of the tables that scikit-learn ships, with the default network."""
+    x, y = load(return_X_y=True)
     x_train, x_test, y_train, y_test = train_test_split(scale(x).astype(np.float32), y, random_state=0)
-    return (x_train, y_train), (x_test, y_test), {"hidden_layer_sizes": (100,), "max_iter": 200}
+    return (x_train, y_train), (x_test, y_test), {"max_iter": 200}
 
 
 def fashion():
@@ -53,7 +53,11 @@ def compare(name, seeds):
     print(f"{name:8} speed-up      {seconds['scikit-learn'] / seconds['rushlight']:8.2f}")
 
 
-TASKS = {"table": table, "fashion": fashion}
+TASKS = {
+    "cancer": lambda: table(datasets.load_breast_cancer),  # 569 rows of 30
+    "digits": lambda: table(datasets.load_digits),  # 1,797 rows of 64
+    "fashion": fashion,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

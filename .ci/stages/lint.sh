@@ -5,7 +5,8 @@ mypy
 PYTHONPATH=python lint-imports
 cpp_files | xargs clang-format --dry-run --Werror
 shellcheck --shell=bash .ci/run
-shellcheck --shell=bash --exclude=SC2034,SC2154 .ci/common.sh .ci/stages/*.sh # they share variables
+# The stages get their variables and `set -e` from common.sh.
+shellcheck --shell=bash --exclude=SC2034,SC2154,SC2164 .ci/common.sh .ci/stages/*.sh
 
 # forbid REASON PATTERN FOLDER...
 forbid() {

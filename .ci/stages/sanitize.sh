@@ -1,5 +1,6 @@
 # The kernel tests under AddressSanitizer and UndefinedBehaviorSanitizer.
-install_variant sanitize -C cmake.define.RUSHLIGHT_SANITIZE=ON -C install.strip=false
+install_variant sanitize --config-settings cmake.define.RUSHLIGHT_SANITIZE=ON \
+  --config-settings install.strip=false
 
 # Python is not built with the sanitizer, so its runtime must be loaded first, and libstdc++ with it for
 # exceptions to work. Python leaks by design. A report goes straight to stderr, which pytest must leave open.
