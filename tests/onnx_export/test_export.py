@@ -46,6 +46,20 @@ def test_the_model_example_and_random_stream_are_left_as_found(path):
     np.testing.assert_array_equal(example.numpy(), rows(2, [4]))
 
 
+def test_writes_to_a_weight_are_exported_but_do_not_last(path):
+    class Pruned(nn.Linear):
+        def forward(self, x):
+            self.weight.data = self.weight.data * rl.eye(4)
+            self.bias.data.zero_()
+            return super().forward(x)
+
+    model = Pruned(4, 4)
+    rl.export_onnx(model, rows(1, [4]), path)
+    assert model.weight.all()
+    assert model.bias.all()
+    assert_exports(model, [4], path)
+
+
 def test_a_shared_layer_is_stored_once(path):
     layer = nn.Linear(4, 4)
     assert_exports(nn.Sequential(layer, nn.Tanh(), layer), [4], path)

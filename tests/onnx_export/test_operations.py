@@ -117,6 +117,14 @@ CASES = {
         F.pad(x, (-1, 2, 1, -2), value=3.5),
         F.pad(whole(x), (0, 0, 0, 0, 1, 0)),
     ),
+    "medians": lambda x: (x.median(), *x.median(2), *x[:, :3].median(1, True), x.count_nonzero(1)),
+    "closeness": lambda x: (x.isclose(x.flip(1), 0.5, 0.2), x.log().isclose(x.log(), equal_nan=True)),
+    "compounds": lambda x: (
+        x.lerp(x * x, 0.3),
+        x.log().nan_to_num(),
+        x.index_add(1, PICKS.abs(), x),
+        x.tile(2),
+    ),
     "one hot": lambda x: F.one_hot(x.argmax(2), 6),
     "the input and a constant": lambda x: (x, WEIGHT, x),
 }
@@ -169,8 +177,18 @@ def write_by_mask(x):
     return y.view(len(y), 2, 12)
 
 
+def change_shape_and_memory(x):
+    y = x.relu()
+    early = y.sum(-1)
+    y.unsqueeze_(1).add_(1)
+    z = y.exp()
+    z.data = z.data * y
+    return early, y, z.squeeze_(1)
+
+
 @pytest.mark.parametrize(
-    "function", [accumulate, write_the_input, fill_parts, write_through_views, write_by_mask]
+    "function",
+    [accumulate, write_the_input, fill_parts, write_through_views, write_by_mask, change_shape_and_memory],
 )
 def test_in_place_writes(path, function):
     assert_exports(function, SHAPE, path)

@@ -199,7 +199,8 @@ def isclose(
     """|input - other| <= atol + rtol * |other|."""
     a, b = as_input(input), as_input(other)
     broadcast_shape("isclose", a.shape, b.shape)
-    return untracked("isclose", quiet(np.isclose)(a._value(), b._value(), rtol, atol, equal_nan), a, b)
+    close = quiet(np.isclose)(a._value(), b._value(), rtol, atol, equal_nan)
+    return untracked("isclose", close, a, b, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
 def allclose(

@@ -97,12 +97,11 @@ def set_data(input: Tensor, data: Tensor) -> None:
     same_kind = (data.shape, data.dtype) == (input.shape, input.dtype)
     if data._storage.stand_in:
         data = wrap(data._value().copy())
-    input._value()
+    record_step("data assignment", input, data, held=(input._value(), input._storage))
     if data._storage is not input._storage:
         input._base = None
     input._array, input._storage = data._value(), data._storage
     input._storage.aliased = True
-    record_step("data assignment", input, data)
     if input._leaf is not None:
         leaf = input._as_leaf()
         leaf.grad = leaf.grad if same_kind else None

@@ -158,8 +158,8 @@ def reshaping(
         view = function(self, *args, **kwargs)
         if self.requires_grad and (self.is_leaf or not view.requires_grad):
             raise RuntimeError(f"{name}: this tensor's gradient would not fit; use {function.__name__}()")
+        record_step(name, self, view, held=(self._array, self._storage))
         self._array, self._node, self._leaf = view._array, view._node, None
-        record_step(name, self, view)
         return self
 
     return method

@@ -162,7 +162,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     indices = np.where(missing.any(-1, keepdims=True), missing.argmax(-1, keepdims=True), order).swapaxes(
         axis, -1
     )
-    return _found(input, axis, untracked("median", indices if keepdim else indices.squeeze(axis), input))
+    indices = indices if keepdim else indices.squeeze(axis)
+    return _found(input, axis, untracked("median", indices, input, dim=axis, keepdim=keepdim))
 
 
 def unique(

@@ -120,6 +120,19 @@ def _classify(g: Graph, y: Value, x: Value) -> str:
     return nan if y.operation == "isnan" else infinite
 
 
+def _isclose(g: Graph, y: Value, *_: Value) -> str:
+    a, b = _operands(g, y, g.computing_in(np.float64))
+    gap = g.op("Abs", g.op("Sub", a, b))
+    allowed = g.op("Add", g.op("Mul", g.op("Abs", b), y.options["rtol"]), y.options["atol"])
+    near = g.op("And", g.op("LessOrEqual", gap, allowed), g.op("Less", gap, math.inf))
+    close = g.op("Or", near, g.op("Equal", a, b))
+    return (
+        g.op("Or", close, g.op("And", g.op("IsNaN", a), g.op("IsNaN", b)))
+        if y.options["equal_nan"]
+        else close
+    )
+
+
 def _where(g: Graph, y: Value, condition: Value, *choices: Value) -> str:
     dtype = g.computing_in(y.dtype)
     return g.restored(g.op("Where", g.cast(condition, bool), *[g.cast(x, dtype) for x in choices]), y.dtype)
@@ -189,6 +202,14 @@ def _ranking(g: Graph, y: Value, x: Value) -> str:
     return g.op_with_outputs("TopK", 2, source, count, axis=axis, largest=int(largest))[1]
 
 
+def _median(g: Graph, y: Value, x: Value) -> str:
+    """The index of the lower middle value."""
+    source, axis = g.cast(x, g.computing_in(x.dtype)), y.options["dim"]
+    half = g.op("Div", g.op("Add", g.op("Shape", x, start=axis, end=axis + 1), [1]), [2])
+    lower = g.op_with_outputs("TopK", 2, source, half, axis=axis, largest=0)[1]
+    return g.op("Gather", lower, [-1] if y.options["keepdim"] else g.index(-1), axis=axis)
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_FORMULAS, _elementwise),
     **dict.fromkeys(_COMPARISONS, _comparison),
@@ -197,6 +218,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("isnan", "isinf", "isfinite"), _classify),
     **dict.fromkeys(("argmax", "argmin"), _position),
     **dict.fromkeys(("argsort", "argtopk"), _ranking),
+    "median": _median,
+    "isclose": _isclose,
     "bitwise_not": _bitwise_not,
     "where": _where,
 }

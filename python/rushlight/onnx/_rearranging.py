@@ -178,5 +178,5 @@ RULES: dict[str, Rule] = {
     "pad": _pad,
     "slice": lambda g, y, x: _sliced(g, g.name_of(x), x.ndim, y.options["key"])[0],
     **dict.fromkeys(("index", "gather"), _take),
-    **dict.fromkeys(("index_put", "scatter", "scatter_add"), _put),
+    **dict.fromkeys(("index_put", "scatter", "scatter_add", "index_add"), _put),
 }

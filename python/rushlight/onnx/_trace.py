@@ -26,23 +26,26 @@ def trace(model: nn.Module, arrays: Sequence[Array]) -> Program:
         with no_grad(), record() as steps:
             result = model(*tensors)
     finally:
-        # Undo the writes, so that a constant shows the value it began with and the model is as it was.
-        for step in reversed(steps):
-            if step.name == "assign":
-                np.copyto(step.output._writable(), step.options["before"])
+        _undo(steps)
     state = _State(model)
     inputs = [state.bind(tensor, "input", name=name) for name, tensor in _named("input", tensors).items()]
     for step in steps:
-        if step.name == "assign":
-            state.write(step.output, state.read(step.inputs[0]))
-        else:
-            state.run(step)
-    outputs = {name: state.read(tensor) for name, tensor in _named("output", result).items()}
+        state.follow(step)
+    outputs = {name: state.read(state.now(tensor)) for name, tensor in _named("output", result).items()}
     needed = set(outputs.values())
     for value in reversed(state.values):
         if value in needed:
             needed.update(value.inputs)
     return Program(inputs, [value for value in state.values if value in needed or value in inputs], outputs)
+
+
+def _undo(steps: Sequence[Step]) -> None:
+    """Take back what was done in place: a constant then shows its first value, and the model is as it was."""
+    for step in reversed(steps):
+        if "before" in step.options:
+            np.copyto(step.output._writable(), step.options["before"])
+        elif "held" in step.options:
+            step.output._array, step.output._storage = step.options["held"]
 
 
 def _named(role: str, tensors: Any) -> dict[str, Tensor]:
@@ -69,26 +72,41 @@ class _State:
             id(tensor): name for name, tensor in [*model.named_parameters(), *model.named_buffers()]
         }
         self.values: list[Value] = []
-        self.held: dict[int, Value] = {}
+        self.current: dict[int, Value] = {}
         self.origin: dict[int, Step] = {}  # of each view
         self.views: defaultdict[int, list[Step]] = defaultdict(list)  # of each tensor
+        self.successors: dict[int, Tensor] = {}  # what a tensor became, by `unsqueeze_` or `.data =`
 
     def bind(
         self, tensor: Tensor, operation: str, *inputs: Value | None, name: str | None = None, **options: Any
     ) -> Value:
-        value = self.held[id(tensor)] = Value(operation, inputs, tensor._shape(), tensor.dtype, options, name)
+        value = self.current[id(tensor)] = Value(
+            operation, inputs, tensor._shape(), tensor.dtype, options, name
+        )
         self.values.append(value)
         return value
 
     def read(self, tensor: Tensor) -> Value:
-        if id(tensor) in self.held:
-            return self.held[id(tensor)]
+        if id(tensor) in self.current:
+            return self.current[id(tensor)]
         return self.bind(tensor, "constant", name=self.names.get(id(tensor)), array=tensor._value())
 
-    def run(self, step: Step) -> None:
+    def now(self, tensor: Any) -> Any:
+        return self.successors.get(id(tensor), tensor)
+
+    def follow(self, step: Step) -> None:
+        inputs = tuple(map(self.now, step.inputs))
+        if "held" in step.options:
+            self.successors[id(step.output)] = inputs[0]
+        elif "before" in step.options:
+            self._write(self.now(step.output), self.read(inputs[0]))
+        else:
+            self._run(step._replace(inputs=inputs))
+
+    def _run(self, step: Step) -> None:
         self._evaluate(step)
         source = step.inputs[0] if step.inputs else None
-        if source is not None and source._storage is step.output._storage and source is not step.output:
+        if source is not None and source._storage is step.output._storage:
             self.origin[id(step.output)] = step
             self.views[id(source)].append(step)
 
@@ -99,7 +117,7 @@ class _State:
         else:
             self.bind(step.output, step.name, *inputs).options = step.options
 
-    def write(self, tensor: Tensor, value: Value) -> None:
+    def _write(self, tensor: Tensor, value: Value) -> None:
         """Carry a write up to the tensor that owns the memory, and from there down to all its views."""
         value = self.bind(tensor, "to", value)
         while (step := self.origin.get(id(tensor))) is not None:
