@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 
 import rushlight as rl
 from rushlight import nn
@@ -147,6 +148,7 @@ def test_weights_move_the_decision():
         return network.fit(x, rare, sample_weight=weights).predict(x).mean()
 
     assert found() < rare.mean() < found(class_weight="balanced")
+    assert found(class_weight="balanced") == found(sample_weight=compute_sample_weight("balanced", rare))
     assert found(class_weight={True: 9}) == found(sample_weight=1 + 8 * rare) > rare.mean()
 
 

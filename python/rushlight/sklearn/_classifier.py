@@ -25,10 +25,6 @@ class Classifier(ClassifierMixin, Network):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs `classes`, every label that will occur."""
-        if self.class_weight == "balanced":
-            raise ValueError(
-                "partial_fit cannot balance classes that it has not seen; give class_weight a dict"
-            )
         if not hasattr(self, "model_"):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit")
@@ -65,6 +61,7 @@ class Classifier(ClassifierMixin, Network):
         self.classes_: Array = unique_labels(y if classes is None or self._multilabel else classes)
         if len(self.classes_) < 2:
             raise ValueError(f"{type(self).__name__} needs two or more classes, but got one class: {y[0]}")
+        self._seen = np.zeros(len(self.classes_))  # rows of each class
         self.n_outputs_ = 1 if len(self.classes_) == 2 and not self._multilabel else len(self.classes_)
 
     def _has_softmax(self) -> bool:
@@ -93,6 +90,10 @@ class Classifier(ClassifierMixin, Network):
         if self.class_weight is None:
             return weights
         class_weight = self.class_weight
+        if class_weight == "balanced" and not self._multilabel:  # over all calls of `partial_fit`
+            self._seen = self._seen + np.bincount(self._encode(y), minlength=len(self._seen))
+            shares = self._seen.sum() / np.count_nonzero(self._seen) / np.maximum(self._seen, 1)
+            class_weight = dict(zip(self.classes_.tolist(), shares, strict=True))
         if isinstance(class_weight, dict):  # these rows may lack some of the classes
             absent = set(self.classes_.tolist()) - set(y.ravel().tolist())
             class_weight = {label: weight for label, weight in class_weight.items() if label not in absent}

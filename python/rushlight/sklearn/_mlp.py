@@ -74,6 +74,8 @@ class _MLP(Network):
         check_scalar(self.dropout, "dropout", Real, min_val=0, max_val=1, include_boundaries="left")
 
     def _build(self, x: Any) -> nn.Module:
+        if self.batch_norm and 1 in (x.shape[0], self.batch_size):
+            raise ValueError(f"{type(self).__name__}: batch_norm needs more than 1 sample in a batch")
         widths = [x.shape[1], *self._hidden_sizes()]
         layers: list[nn.Module] = []
         for inputs, outputs in pairwise(widths):
