@@ -97,7 +97,8 @@ class Run:
     def first_ruined(self, weights: Weights) -> str | None:
         """The name of a tensor with NaN or infinity. A buffer that began with those may keep them."""
         for name, tensor in weights.items():
-            if not np.isfinite(tensor._value()).all():
+            values = tensor._value()
+            if np.count_nonzero(np.isfinite(values)) < values.size:
                 before = self.last.get(name)
                 if before is None and isinstance(self.weights()[name], nn.Parameter):
                     return name

@@ -128,7 +128,7 @@ class Rows:
         """`take`, but NaN or infinity is an error that names the row."""
         batch = self.take(index)
         for name, array in zip(("input", "target"), batch, strict=True):
-            if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+            if array.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(array)) < array.size:
                 row, *place = np.argwhere(~finite)[0].tolist()
                 raise ValueError(
                     f"{self.operation}: row {index[row]} of the {role} data is not finite: its {name} has "

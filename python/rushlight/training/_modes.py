@@ -10,6 +10,7 @@ from typing import TypeAlias
 from rushlight import nn
 
 Modes: TypeAlias = list[tuple[nn.Module, bool]]
+_BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
 
 _lock = threading.RLock()
 _evaluations: dict[int, list[evaluating]] = {}  # by model, those under way
@@ -84,12 +85,13 @@ def training(model: nn.Module) -> Iterator[bool]:
     """
     found = _modes(model)
     try:
-        model.train()
+        if not model.training or any(type(module).train is not nn.Module.train for module, _ in found):
+            model.train()
         batch_statistics = False
         for module, mode in found:
             if found[0][1] and not mode:
                 module.training = False
-            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            if isinstance(module, _BatchNorm):
                 trains = [tensor.requires_grad for tensor in module.parameters()]
                 if trains and not any(trains):
                     module.training = False

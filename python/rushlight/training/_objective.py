@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -161,12 +162,15 @@ class Tally:
     def add(self, losses: list[float], outputs: list[Array], y: Array, weights: Array | None) -> None:
         """Count consecutive batches, whose targets together are `y`."""
         objective = self.objective
-        starts = np.cumsum([0, *map(len, outputs[:-1])])
-        masses = np.add.reduceat(objective.masses(y, weights), starts)
+        masses: list[float] = [len(output) for output in outputs]
+        if weights is not None or objective.labelled:
+            starts = list(itertools.accumulate(map(len, outputs[:-1]), initial=0))
+            masses = np.add.reduceat(objective.masses(y, weights), starts).tolist()
         # A batch with no mass has a mean of 0 / 0.
-        loss = sum(losses) if objective.sums else (np.where(masses > 0, losses, 0.0) * masses).sum()
+        means = zip(losses, masses, strict=True)
+        loss = sum(losses) if objective.sums else sum([mean * mass for mean, mass in means if mass])
         output = outputs[0] if len(outputs) == 1 or objective.regression else np.concatenate(outputs)
-        self.totals += (loss, masses.sum(), *objective.hits(output, y))
+        self.totals += (loss, sum(masses), *objective.hits(output, y))
 
     def metrics(self) -> dict[str, float]:
         loss, mass, right, predictions = self.totals.tolist()

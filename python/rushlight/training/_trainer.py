@@ -106,7 +106,8 @@ class Trainer:
         Whatever can be is done once for a block of batches, since a small step takes microseconds.
         """
         model, objective, optimizer, after_step = self.model, self.objective, self.optimizer, self.after_step
-        penalised = [p for p in model.parameters() if p.requires_grad and p.ndim > 1 and (self.l1 or self.l2)]
+        parameters = model.parameters() if self.l1 or self.l2 else ()
+        penalised = [tensor for tensor in parameters if tensor.requires_grad and tensor.ndim > 1]
         shared = self.ranks.size > 1
         per_block = 1 if shared and not self.augment else self.rows.batches_per_block(self.batch_size)
         # Transforms that can fuse treat each sample alone, so they can take a block at once.
