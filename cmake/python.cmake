@@ -7,3 +7,23 @@ file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 Python_add_library(_native MODULE WITH_SOABI ${binding_sources})
 target_link_libraries(_native PRIVATE pybind11::headers rushlight_core)
 install(TARGETS _native DESTINATION rushlight)
+
+# A module is compiled if a .pxd file beside it gives C types to its classes and calls. The .py file
+# stays its only source, and also runs as it is.
+file(GLOB_RECURSE declarations CONFIGURE_DEPENDS python/*.pxd)
+foreach(declaration IN LISTS declarations)
+  file(RELATIVE_PATH module "${CMAKE_CURRENT_SOURCE_DIR}/python" "${declaration}")
+  cmake_path(REMOVE_EXTENSION module)
+  cmake_path(GET module PARENT_PATH package)
+  cmake_path(GET module FILENAME name)
+  string(MAKE_C_IDENTIFIER "${module}" target)
+  add_custom_command(
+    OUTPUT ${target}.c
+    COMMAND Python::Interpreter -m cython -3 -X annotation_typing=False,infer_types=True,auto_pickle=False -I .
+            ${module}.py -o "${CMAKE_CURRENT_BINARY_DIR}/${target}.c"
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/python"
+    DEPENDS python/${module}.py ${declarations})
+  Python_add_library(${target} MODULE WITH_SOABI ${target}.c)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package})
+  install(TARGETS ${target} DESTINATION ${package})
+endforeach()

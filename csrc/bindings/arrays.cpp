@@ -1,7 +1,9 @@
 #include "bindings/arrays.h"
 
+#include <chrono>
 #include <cstring>
 #include <new>
+#include <thread>
 
 namespace rl::bindings {
 namespace {
@@ -193,6 +195,19 @@ Index in_range(py::handle value, Index lowest, Index highest, const char* what) 
     throw py::value_error(std::string(what) + " must be from " + std::to_string(lowest) + " to " + std::to_string(highest) + ", got " + std::to_string(result));
   }
   return result;
+}
+
+void regain_gil(PyThreadState* state) {
+  // While Python shuts down, it ends a daemon thread here by unwinding its stack, which would free
+  // Python objects without the GIL. Such a thread sleeps until the process is gone instead.
+  struct SleepIfUnwound {
+    bool unwound = true;
+    ~SleepIfUnwound() {
+      while (unwound) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  PyEval_RestoreThread(state);
+  guard.unwound = false;
 }
 
 void bind_arrays(py::module_& module) {

@@ -5,7 +5,7 @@
 #include <pybind11/pybind11.h>
 
 #include <array>
-#include <optional>
+#include <exception>
 #include <span>
 #include <string>
 
@@ -108,13 +108,21 @@ std::array<bool, Count> to_needs(const py::sequence& needs) {
   return flags;
 }
 
+void regain_gil(PyThreadState* state);
+
 // Runs kernels on about this many values. Short work keeps the GIL, which is slow to win back.
 template <class Work>
 void run(Index values, const Work& work) {
-  std::optional<py::gil_scoped_release> released;
-  if (values > 20'000) released.emplace();
-  const FlushDenormals flush;
-  work(kernels());
+  PyThreadState* released = values > 20'000 ? PyEval_SaveThread() : nullptr;
+  std::exception_ptr error;
+  try {
+    const FlushDenormals flush;
+    work(kernels());
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (released != nullptr) regain_gil(released);
+  if (error) std::rethrow_exception(error);
 }
 
 void bind_weighted(py::module_& module);

@@ -12,10 +12,12 @@
 
 #ifdef _MSC_VER
 #define RL_INLINE __forceinline
+#define RL_NOINLINE __declspec(noinline)
 #define RL_FLATTEN
 #define RL_UNROLL
 #else
 #define RL_INLINE inline __attribute__((always_inline))
+#define RL_NOINLINE __attribute__((noinline))
 #define RL_FLATTEN __attribute__((flatten))
 #define RL_UNROLL _Pragma("GCC unroll 16")
 #endif
@@ -91,9 +93,10 @@ RL_INLINE Vec keep_first(Vec value, Index lanes, float rest = 0) {
 // The bits of a magnitude order as it does, with infinity and NaN above all.
 RL_INLINE SignedBits magnitude(Vec value) { return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(value)); }
 
+// Into the level-2 cache.
 RL_INLINE void prefetch([[maybe_unused]] const float* address) {
 #ifndef _MSC_VER
-  __builtin_prefetch(address);
+  __builtin_prefetch(address, 0, 2);
 #endif
 }
 

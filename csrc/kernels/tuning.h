@@ -4,7 +4,10 @@
 
 #include "kernels/simd.h"
 
+#include <cstdlib>
 namespace rl::RL_ISA {
+inline Index tune(const char* n, Index d) { const char* v = getenv(n); return v ? atol(v) : d; }
+inline const Index X1 = tune("X1", 0), X2 = tune("X2", 0), X3 = tune("X3", 0), X4 = tune("X4", 0);
 
 constexpr int kRegisters = kLanes == 16 || XSIMD_WITH_NEON64 ? 32 : 16;
 
@@ -36,21 +39,25 @@ constexpr Index kTasks = 16;
 // Elements per task of a pass over memory: 64 KB, so that what it reads twice is still in cache.
 constexpr Index kSpan = 16 << 10;
 
+inline const Index kMostPrefetches = tune("MP", 32);
+// What a task can count on finding in the level-2 cache again.
+constexpr Index kCachedFloats = 96 << 10;
+
 // Cycles to move one vector from or to the outer caches.
 constexpr Index kStreamCycles = 4;
 constexpr Index stream_cycles(Index floats) { return floats / kLanes * kStreamCycles; }
 
 // A block of direct convolution has about this many floats of input and output, but at least
 // kFewestPixels pixels, which pay for streaming the weights once.
-constexpr Index kDirectBlockFloats = 16 << 10;
+inline const Index kDirectBlockFloats = tune("DB", 16) << 10;
 constexpr Index kFewestPixels = 96;
 
 // The same for Winograd's transformed input and products.
-constexpr Index kWinogradBlockFloats = 96 << 10;
-constexpr Index kFewestTiles = 24;
+inline const Index kWinogradBlockFloats = tune("WB", 48) << 10;
+inline const Index kFewestTiles = tune("FT", 36);
 
 // A task of the weight gradient covers at most this many input and output channels.
-constexpr Index kGradientChannels = 128;
+inline const Index kGradientChannels = tune("GC", 128);
 
 // Winograd spreads the rounding error of the largest value over a tile, so it gives way to direct
 // convolution where a whole window is this much smaller. Gradients vary more, and need less.

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <exception>
 #include <new>
+#include <optional>
 
 #include "runtime/cpu.h"
 #include "runtime/pool.h"
@@ -87,8 +88,9 @@ class Crowding {
   Clock::duration pause_ = kWindow / 4;
 };
 
+thread_local std::optional<int> own_openmp_limit;  // OpenMP keeps its limit per thread
 thread_local bool inside_task = false;
-thread_local Crowding crowding;
+constinit thread_local Crowding crowding;
 
 struct InsideTask {
   bool outer = std::exchange(inside_task, true);
@@ -108,6 +110,8 @@ void run_on_team(int threads, Index count, TaskFunction function, const void* co
   std::atomic<bool> failed = false;
   Clock::duration busy{};
   Index tasks_run = 0;
+  const std::uint64_t mode = float_mode();
+  set_float_mode(mode & ~kFlushBits);  // new threads inherit the mode, and other libraries use them too
   const auto start = Clock::now();
 #pragma omp parallel num_threads(threads)
   {
@@ -134,6 +138,7 @@ void run_on_team(int threads, Index count, TaskFunction function, const void* co
       tasks_run = done;
     }
   }
+  set_float_mode(mode);
   crowding.observe(start, busy, tasks_run, Clock::now());
   if (error) std::rethrow_exception(error);
 }
@@ -151,12 +156,13 @@ FlushDenormals::~FlushDenormals() {
 int thread_count() {
   const int count = settings().count;
   const int limit = omp_get_max_threads();  // threadpoolctl lowers this
-  return limit == settings().openmp_default ? count : std::min(count, limit);
+  return limit == own_openmp_limit.value_or(settings().openmp_default) ? count : std::min(count, limit);
 }
 
 void set_thread_count(int count) {
   settings().count = count;
   omp_set_num_threads(count);
+  own_openmp_limit = count;
 }
 
 int threads_for(Index cycles) {

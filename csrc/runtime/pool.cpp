@@ -30,11 +30,19 @@ constexpr Index kSmallListBytes = Index{4} << 20;  // what one free list may hol
 constexpr Index kSegmentBytes = Index{256} << 20;  // address space; only touched pages take memory
 constexpr Index kMostIdle = Index{2} << 30;        // beyond this, empty segments go back to the system
 constexpr Index kLargestRequest = Index{1} << 46;
-constexpr Index kKeptScratch = Index{16} << 20;
+constexpr Index kScratchBytes = Index{16} << 20;  // per thread; more comes from the pool
 
 char* system_allocate(Index bytes, Index alignment) {
   if (bytes < 0 || bytes > kLargestRequest) throw std::bad_alloc();
   return static_cast<char*>(::operator new(bytes, std::align_val_t(alignment)));
+}
+
+char* allocate_huge(Index bytes) {
+  char* memory = system_allocate(bytes, kHugePage);
+#ifdef MADV_HUGEPAGE
+  madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 void system_free(char* memory, Index alignment) { ::operator delete(memory, std::align_val_t(alignment)); }
@@ -143,8 +151,7 @@ class Pool {
 
   FreeList& list_for(Index capacity) { return lists_[std::countr_zero(static_cast<std::uint64_t>(capacity))]; }
 
-  char* grow(Index bytes, Index alignment) {
-    char* memory = system_allocate(bytes, alignment);
+  char* adopt(char* memory, Index bytes) {
     ASAN_POISON_MEMORY_REGION(memory, bytes);
     ++statistics_.allocations;
     statistics_.idle += bytes;
@@ -159,7 +166,7 @@ class Pool {
   Header* small(Index bytes) {
     const auto capacity = static_cast<Index>(std::bit_ceil<std::uint64_t>(std::max(bytes, kLine)));
     FreeList& list = list_for(capacity);
-    if (list.first == nullptr) return place(grow(capacity + kLine, kLine), capacity + kLine, nullptr);
+    if (list.first == nullptr) return place(adopt(system_allocate(capacity + kLine, kLine), capacity + kLine), capacity + kLine, nullptr);
     list.bytes -= list.first->bytes;
     return std::exchange(list.first, list.first->next);
   }
@@ -170,10 +177,7 @@ class Pool {
     }
     drop_segments([](const Segment& each) { return each.buffers == 0; });  // they are too small
     const Index size = std::max(kSegmentBytes, round_up(bytes, kHugePage));
-    Segment& segment = segments_.emplace_back(Segment{grow(size, kHugePage), size, {{0, size}}});
-#ifdef MADV_HUGEPAGE
-    madvise(segment.memory, size, MADV_HUGEPAGE);
-#endif
+    Segment& segment = segments_.emplace_back(Segment{adopt(allocate_huge(size), size), size, {{0, size}}});
     return place(segment.take(bytes), bytes, &segment);
   }
 
@@ -193,22 +197,15 @@ class Pool {
   PoolStatistics statistics_;
 };
 
-// One allocation for each depth of nesting, grown as needed.
+// A thread's scratch is a stack on huge pages, so that a block of work needs few TLB entries.
 struct ScratchStack {
-  struct Level {
-    char* memory = nullptr;
-    Index bytes = 0;
-    void clear() {
-      system_free(std::exchange(memory, nullptr), kLine);
-      bytes = 0;
-    }
-  };
-  std::vector<Level> levels;
-  std::size_t depth = 0;
+  char* memory = allocate_huge(kScratchBytes);
+  Index used = 0;
 
-  ~ScratchStack() {
-    for (Level& level : levels) level.clear();
-  }
+  ScratchStack() { ASAN_POISON_MEMORY_REGION(memory, kScratchBytes); }
+  ScratchStack(const ScratchStack&) = delete;
+  ScratchStack& operator=(const ScratchStack&) = delete;
+  ~ScratchStack() { system_free(memory, kHugePage); }
 };
 
 thread_local ScratchStack scratch;
@@ -231,22 +228,19 @@ PoolStatistics pool_statistics() { return Pool::instance().statistics(); }
 
 void* scratch_push(Index bytes) {
   ScratchStack& stack = scratch;
-  if (stack.depth == stack.levels.size()) stack.levels.emplace_back();
-  ScratchStack::Level& level = stack.levels[stack.depth];
-  if (bytes < 0 || level.bytes < bytes || level.memory == nullptr) {
-    level.clear();
-    level.memory = system_allocate(bytes, kLine);
-    level.bytes = bytes;
-  }
-  ++stack.depth;
-  ASAN_POISON_MEMORY_REGION(level.memory, level.bytes);
-  return hand_out(level.memory, bytes);
+  if (bytes < 0 || bytes > kScratchBytes - stack.used - 2 * kLine) return pool_acquire(bytes);
+  return hand_out(stack.memory + std::exchange(stack.used, stack.used + round_up(bytes, kLine) + kLine), bytes);
 }
 
-void scratch_pop() noexcept {
+void scratch_pop(void* memory) noexcept {
   ScratchStack& stack = scratch;
-  ScratchStack::Level& level = stack.levels[--stack.depth];
-  if (level.bytes > kKeptScratch) level.clear();
+  const auto offset = reinterpret_cast<std::uintptr_t>(memory) - reinterpret_cast<std::uintptr_t>(stack.memory);
+  if (offset >= kScratchBytes) {
+    pool_release(memory);
+    return;
+  }
+  ASAN_POISON_MEMORY_REGION(memory, stack.used - offset);
+  stack.used = static_cast<Index>(offset);
 }
 
 }  // namespace rl

@@ -1,7 +1,6 @@
 // Memory for results and for work in progress. All of it starts on a cache line.
 #pragma once
 
-#include <cstddef>
 #include <utility>
 
 #include "runtime/views.h"
@@ -40,7 +39,7 @@ class Buffer {
 };
 
 void* scratch_push(Index bytes);
-void scratch_pop() noexcept;
+void scratch_pop(void* memory) noexcept;
 
 // Memory for one scope on one thread. A thread gets the same memory every time, so it stays in that
 // core's cache.
@@ -50,7 +49,7 @@ class Scratch {
   explicit Scratch(Index count) : data_(static_cast<T*>(scratch_push(count * Index{sizeof(T)}))) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { scratch_pop(); }
+  ~Scratch() { scratch_pop(data_); }
   [[nodiscard]] T* data() const { return data_; }
   T& operator[](Index i) const { return data_[i]; }
 

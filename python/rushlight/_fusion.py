@@ -30,6 +30,7 @@ from rushlight._ops.weighted import Convolution, Geometry, Linear, Weighted
 # The stages, in the order in which one pass can run them.
 PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP = range(6)
 
+_WeightCache = _native.WeightCache
 _conv_shape = functools.lru_cache(maxsize=1024)(_native.conv_shape)
 _pool_shape = functools.lru_cache(maxsize=1024)(_native.pool_shape)
 
@@ -63,8 +64,10 @@ class Recipe(Deferred):
 class ChainNode(Node):
     """Differentiates all stages at once, passing by `inner`, the node of the stages before the last."""
 
-    chain: Chain | None
-    inner: ChainNode | None
+    def fuse(self, chain: Chain | None, inner: ChainNode | None) -> None:
+        self.name = "a fused layer"
+        self.chain = chain
+        self.inner = inner
 
     def label(self) -> str:
         return self.name if self.chain is None else self.chain.label()
@@ -86,6 +89,10 @@ class ChainNode(Node):
             self.name = self.chain.label()
         self.op = self.chain = self.inner = None
         self.guards = []
+
+
+def _value_of(tensor: Variable | None) -> Any:
+    return None if tensor is None else tensor._value()
 
 
 def _defer(like: Variable, recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
@@ -127,9 +134,9 @@ def _weighted(
             if parents[0] is not None:
                 node.guard(storage)
     if not trains and not storage.exposed():
-        if storage.packed is None:
-            storage.packed = _native.WeightCache()
-        layer.cache = storage.packed
+        if type(storage.derived) is not _WeightCache:
+            storage.derived = _WeightCache()
+        layer.cache = storage.derived
     storages = (x_storage, storage) if bias is None else (x_storage, storage, bias._storage)
     result = _defer(x, Recipe(layer, None, PRODUCT, shape, storages), node, modes)
     if modes.steps is not None:
@@ -140,8 +147,8 @@ def _weighted(
 
 def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometry) -> Any:
     """x: (N, C, H, W) or (N, C, W); weight: (O, C / groups, KH, KW) or (O, C / groups, KW)."""
-    modes: Modes = current()
-    weights, biases = weight._value(), None if bias is None else bias._value()
+    modes = current()
+    weights, biases = weight._value(), _value_of(bias)
     x_shape = x._shape()
     shape = _conv_shape(x_shape, weights.shape, None if biases is None else biases.shape, geometry)
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
@@ -162,8 +169,12 @@ def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometr
 
 def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
     """x: (..., in); weight: (out, in); bias: (out,)."""
-    source, weights, biases = x._value(), weight._value(), None if bias is None else bias._value()
-    shape = _native.linear_shape(source, weights, biases)
+    source, weights, biases = x._value(), weight._value(), _value_of(bias)
+    shape, sizes = source.shape, weights.shape
+    if len(shape) == len(sizes) == 2 and shape[1] == sizes[1] and (biases is None or biases.shape == sizes[:1]):
+        shape = (shape[0], sizes[0])
+    else:  # more dimensions, or an error to explain
+        shape = _native.linear_shape(source, weights, biases)
     result = _weighted(Linear(source, weights, biases, None), x, weight, bias, shape, x._storage, current())
     if len(shape) != 2:  # its features are not on the axis that the stages take for channels
         result._value()
@@ -195,7 +206,7 @@ def _staged(
         source, weight, bias, earlier = inner.parents
         residual = earlier if residual is None else residual
     node = ChainNode(recipe.chain, (source, weight, bias, residual), recipe.shape)
-    node.name, node.chain, node.inner = "a fused layer", recipe.chain, inner
+    node.fuse(recipe.chain, inner)
     if recipe.stage != ADD or inner is not None:  # the gradient of a lone sum reads nothing
         storage: Storage
         for storage in recipe.storages:
@@ -223,6 +234,40 @@ def _moments(x: Variable) -> tuple[Array, Array]:
     return array, _native.moments(array)
 
 
+class RunningNorm:
+    """Batch norm's coefficients in evaluation, and the state of the tensors that they came from."""
+
+    def __init__(self, coefficients: Array, tensors: tuple[Variable | None, ...], eps: float) -> None:
+        self.coefficients = coefficients
+        self.eps = eps
+        self.arrays = [_value_of(tensor) for tensor in tensors]
+        self.exposures = [0 if tensor is None else tensor._storage.exposures for tensor in tensors]
+        self.channels = len(self.arrays[0])
+
+    def is_current(self, tensors: tuple[Variable | None, ...], eps: float) -> bool:
+        for index, tensor in enumerate(tensors):
+            if _value_of(tensor) is not self.arrays[index]:
+                return False
+            if tensor is not None and tensor._storage.exposures != self.exposures[index]:
+                return False
+        return eps == self.eps
+
+
+def _running_norm(shape: tuple[int, ...], tensors: tuple[Variable | None, ...], eps: float) -> Array:
+    """`tensors` are the running mean and variance, the weight and the bias."""
+    mean = tensors[0]
+    kept = None if mean is None else mean._storage.derived
+    if isinstance(kept, RunningNorm):
+        known: RunningNorm = kept
+        if len(shape) > 1 and shape[1] == known.channels and known.is_current(tensors, eps):
+            return known.coefficients
+    arrays = [_value_of(tensor) for tensor in tensors]
+    coefficients = _native.norm_coefficients(shape, None, arrays[0], arrays[1], arrays[2], arrays[3], 0.0, eps)
+    if mean is not None and not any([tensor is not None and tensor._storage.exposed() for tensor in tensors]):
+        mean._storage.derived = RunningNorm(coefficients, tensors, eps)
+    return coefficients
+
+
 def batch_norm(
     x: Variable,
     running_mean: Variable | None,
@@ -234,17 +279,18 @@ def batch_norm(
     eps: float,
 ) -> Any:
     """x: (N, C), (N, C, W) or (N, C, H, W). In training, running statistics are updated at the call."""
-    modes: Modes = current()
+    modes = current()
     weight_node = weight._edge() if modes.tracking and weight is not None else None
     bias_node = bias._edge() if modes.tracking and bias is not None else None
-    source, moments, mean, variance = None, None, None, None
     if training:
         source, moments = _moments(x)
-    if running_mean is not None and running_var is not None:
-        mean = running_mean._writable() if training else running_mean._value()
-        variance = running_var._writable() if training else running_var._value()
-    weights, biases = None if weight is None else weight._value(), None if bias is None else bias._value()
-    norm = _native.norm_coefficients(x._shape(), moments, mean, variance, weights, biases, momentum, eps)
+        mean = None if running_mean is None else running_mean._writable()
+        variance = None if running_var is None else running_var._writable()
+        norm = _native.norm_coefficients(
+            x._shape(), moments, mean, variance, _value_of(weight), _value_of(bias), momentum, eps
+        )
+    else:
+        source, norm = None, _running_norm(x._shape(), (running_mean, running_var, weight, bias), eps)
     recipe = _extended(x, NORM, True, weight_node is not None or bias_node is not None or _is_tracked(x, modes))
     chain = _chain_of(recipe)
     chain.norm, chain.batch_statistics = norm, training
@@ -264,7 +310,7 @@ def _can_take_residual(x: Variable) -> bool:
 
 def add(a: Variable, b: Variable) -> Any:
     """The sum of two float32 tensors of one shape."""
-    modes: Modes = current()
+    modes = current()
     x, other = (a, b) if _can_take_residual(a) or not _can_take_residual(b) else (b, a)
     residual = other._value()
     residual_node = other._edge() if modes.tracking else None
@@ -279,7 +325,7 @@ def add(a: Variable, b: Variable) -> Any:
 
 def activation(x: Variable, kind: int, slope: float = 0.0) -> Any:
     """`kind` is an index into `ACTIVATIONS`; `slope` is leaky ReLU's."""
-    modes: Modes = current()
+    modes = current()
     recipe = _extended(x, ACTIVATE, True, _is_tracked(x, modes))
     chain = _chain_of(recipe)
     chain.activation, chain.slope = kind, slope
@@ -300,7 +346,7 @@ def _can_pool(x: Variable, kind: int) -> bool:
 
 def pool(x: Variable, window: Pool) -> Any:
     """x: (N, C, H, W) or (N, C, W)."""
-    modes: Modes = current()
+    modes = current()
     shape = _pool_shape(x._shape(), window)
     recipe = _extended(x, POOL, _can_pool(x, window[0]), _is_tracked(x, modes))
     _chain_of(recipe).pool = window
@@ -312,7 +358,7 @@ def pool(x: Variable, window: Pool) -> Any:
 
 
 def dropout(x: Variable, mask: Dropout) -> Any:
-    modes: Modes = current()
+    modes = current()
     earlier: Recipe | None = x._recipe  # type: ignore[assignment]
     recipe = _extended(x, DROP, earlier is not None and earlier.stage != POOL, _is_tracked(x, modes))
     _chain_of(recipe).dropout = mask

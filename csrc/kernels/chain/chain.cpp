@@ -13,9 +13,9 @@ namespace {
 // Tasks of several small images, or of some rows of a large one.
 class Bands {
  public:
-  Bands(const Images& images, Index floats_per_image)
+  Bands(const Images& images, Index floats_per_image, Index fewest_rows = 1)
       : images_(Pieces::of(images.count, kSpan / floats_per_image)),
-        rows_(Pieces::into(images.height, ceil_div(floats_per_image, 2 * kSpan), 2)) {}
+        rows_(Pieces::into(images.height, std::min(ceil_div(floats_per_image, 2 * kSpan), images.height / fewest_rows), 2)) {}
 
   [[nodiscard]] Index count() const { return images_.count() * rows_.count(); }
   [[nodiscard]] Range images(Index task) const { return images_[task / rows_.count()]; }
@@ -100,10 +100,14 @@ class Backward {
     if (args_.source_grad == nullptr) return;
     const float* grad = stages_.empty() ? args_.grad.data : scaled.data();
     const PoolingWindows windows(args_.chain.pooling, source_, args_.grad);
-    const Bands bands(source_, source_.image_stride);
+    const Axis& down = args_.chain.pooling.rows;
+    const Bands bands(source_, source_.image_stride, down.reach());  // a window is searched from its top
+    // Both steps run on a few rows at a time, while those are in the nearest cache.
+    const Index strip = round_up(std::max({kSpan / 8 / source_.row_stride, 2 * down.reach() - down.stride, Index{1}}), down.stride);
     parallel_for(bands.count(), cycles_ + stream_cycles(source_.pixels() * kLanes), [&](Index task) {
-      const Range rows = bands.rows(task);
-      for (Index image = bands.images(task).begin; image < bands.images(task).end; ++image) {
+      for (Index image = bands.images(task).begin; image < bands.images(task).end; ++image)
+      for (Index top = bands.rows(task).begin; top < bands.rows(task).end; top += strip) {
+        const Range rows{top, std::min(top + strip, bands.rows(task).end)};
         float* band = args_.source_grad + source_.offset(image, rows.begin, 0);
         const Run run = run_of(source_, image, rows);
         if (two_passes_) {

@@ -47,6 +47,35 @@ class ChannelSums {
   };
   [[nodiscard]] Adder adder() const { return {sums_.data(), sums_.data() + length_, Cursor(period_)}; }
 
+  // The same for values that are only read. `terms_for(channel)` gives the function that takes the
+  // position and lanes of a vector that starts at this channel to its two terms. Sums stay in registers
+  // for a few rows of one period at a time.
+  template <class TermsFor>
+  RL_INLINE void gather(Index count, TermsFor terms_for) const {
+    constexpr Index kRows = 8;
+    float* const first = sums_.data();
+    float* const second = first + length_;
+    const Index period = period_;
+    const auto add_rows = [&]<class Rows>(Index start, Index width, Rows) {
+      Cursor channel(channels_);
+      for_each_vector(width, [&](Index column, auto lanes) {
+        const auto terms = terms_for(channel.next());
+        auto [first_sum, second_sum] = terms(start + column, lanes);
+        RL_UNROLL
+        for (Index row = 1; row < Rows::value; ++row) {
+          const auto [first_term, second_term] = terms(start + row * period + column, lanes);
+          first_sum += first_term;
+          second_sum += second_term;
+        }
+        store(first + column, load(first + column) + keep_first(first_sum, lanes));
+        store(second + column, load(second + column) + keep_first(second_sum, lanes));
+      });
+    };
+    Index start = 0;
+    for (; start + kRows * period <= count; start += kRows * period) add_rows(start, period, std::integral_constant<Index, kRows>{});
+    for (; start < count; start += period) add_rows(start, std::min(period, count - start), std::integral_constant<Index, 1>{});
+  }
+
   // totals: (2, C)
   void write(float* totals) const {
     clear(totals, 2 * channels_);

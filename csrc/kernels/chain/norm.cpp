@@ -49,11 +49,11 @@ RL_FLATTEN void Moments::gather(Index run, bool first_piece, const float* values
   copy(partial, pivot, channels_);
   repeat_channels(pivot, channels_, channels_ + kLanes);
   const ChannelSums sums(channels_);
-  auto adder = sums.adder();
-  Cursor channel(channels_);
-  for_each_vector(pixels * channels_, [&](Index i, auto lanes) {
-    const Vec difference = load(values + i, lanes) - load(pivot + channel.next());
-    adder.add(difference, difference * difference, lanes);
+  sums.gather(pixels * channels_, [&](Index channel) {
+    return [=, centre = load(pivot + channel)](Index i, auto lanes) {
+      const Vec difference = load(values + i, lanes) - centre;
+      return std::pair{difference, difference * difference};
+    };
   });
   sums.add_to(partial + channels_);
   pixels_[run] += pixels;
@@ -106,8 +106,9 @@ void channel_sums(const Images& source, float* sums) {
   parallel_for(spans.count(), stream_cycles(source.size()), [&](Index task) RL_FLATTEN {
     const float* values = source.data + spans[task].begin * channels;
     const ChannelSums gathered(channels);
-    auto adder = gathered.adder();
-    for_each_vector(spans[task].size() * channels, [&](Index i, auto lanes) { adder.add(load(values + i, lanes), Vec(0.0F), lanes); });
+    gathered.gather(spans[task].size() * channels, [=](Index) {
+      return [=](Index i, auto lanes) { return std::pair{load(values + i, lanes), Vec(0.0F)}; };
+    });
     gathered.write(partial.of(task));
   });
   const Scratch<double> totals(2 * channels);

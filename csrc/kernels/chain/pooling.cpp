@@ -24,6 +24,20 @@ void place_windows(const Pooling& pooling, const Axis& axis, Index size, Index c
   }
 }
 
+// Calls `body(rows, columns)`, with the usual window sizes as constants so that its loops unroll.
+template <class Body>
+RL_INLINE void with_counts(const Window& row, const Window& column, Body body) {
+  constexpr std::integral_constant<Index, 2> kTwo;
+  constexpr std::integral_constant<Index, 3> kThree;
+  if (row.count == 2 && column.count == 2) {
+    body(kTwo, kTwo);
+  } else if (row.count == 3 && column.count == 3) {
+    body(kThree, kThree);
+  } else {
+    body(row.count, column.count);
+  }
+}
+
 }  // namespace
 
 PoolingWindows::PoolingWindows(const Pooling& pooling, const Images& source, const Images& result)
@@ -55,55 +69,65 @@ RL_FLATTEN void PoolingWindows::find_winners(const float* source, const Norm& no
   const Index width = result_.width;
   const Index down = pooling_.rows.dilation * source_.row_stride;
   const Index across = pooling_.columns.dilation * channels;
+  const Scratch<> sign_memory(channels + kLanes);
+  float* signs = sign_memory.data();
+  for_each_vector(channels, [&](Index c, auto) {
+    const Vec scale = norm ? load(norm.row(Norm::kScale) + c) : Vec(1.0F);
+    store(signs + c, xsimd::select(scale < 0.0F, Vec(-1.0F), xsimd::select(scale > 0.0F, Vec(1.0F), Vec(0.0F))));
+  });
   const Window* columns = columns_.data();
-  for (Index y = rows.begin; y < rows.end; ++y, result_band += width * channels) {
+  for (Index y = rows.begin; y < rows.end; ++y) {
     const Window row = rows_[y];
     const float* top = source + row.first * source_.row_stride;
-    for_each_vector(channels, [&](Index c, auto lanes) {
-      const Vec scale = norm ? load(norm.row(Norm::kScale) + c) : Vec(1.0F);
-      const Vec sign = xsimd::select(scale < 0.0F, Vec(-1.0F), xsimd::select(scale > 0.0F, Vec(1.0F), Vec(0.0F)));
-      for (Index x = 0; x < width; ++x) {
-        const Window column = columns[x];
-        const float* corner = top + column.first * channels + c;
-        // Dilation can leave a window with nothing but padding.
-        Vec winner = row.count > 0 && column.count > 0 ? load(corner, lanes) : Vec(-std::numeric_limits<float>::infinity());
-        Vec best = winner * sign;
-        for (Index i = 0; i < row.count; ++i) {
-          for (Index j = i == 0 ? 1 : 0; j < column.count; ++j) {
-            const Vec value = load(corner + i * down + j * across, lanes);
-            const Vec key = value * sign;
-            const Mask wins = (key > best) | xsimd::isnan(key);
-            best = xsimd::select(wins, key, best);
-            winner = xsimd::select(wins, value, winner);
+    for (Index x = 0; x < width; ++x, result_band += channels) {
+      const float* corner = top + columns[x].first * channels;
+      with_counts(row, columns[x], [&](auto height, auto length) {
+        for_each_vector(channels, [&](Index c, auto lanes) {
+          // Dilation can leave a window with nothing but padding.
+          Vec winner = height > 0 && length > 0 ? load(corner + c, lanes) : Vec(-std::numeric_limits<float>::infinity());
+          const Vec sign = load(signs + c);
+          Vec best = winner * sign;
+          for (Index i = 0; i < height; ++i) {
+            for (Index j = 0; j < length; ++j) {
+              if (i + j == 0) continue;
+              const Vec value = load(corner + i * down + j * across + c, lanes);
+              const Vec key = value * sign;
+              const Mask wins = (key > best) | xsimd::isnan(key);
+              best = xsimd::select(wins, key, best);
+              winner = xsimd::select(wins, value, winner);
+            }
           }
-        }
-        store(result_band + x * channels + c, winner, lanes);
-      }
-    });
+          store(result_band + c, winner, lanes);
+        });
+      });
+    }
   }
 }
 
 RL_FLATTEN void PoolingWindows::average(const float* source_band, Range rows, float* result_band) const {
+  constexpr Index kRun = 256;  // short sums keep the rounding of a large window small
   const Index channels = source_.channels;
   const Index row_stride = source_.row_stride;
+  const Index width = result_.width;
+  const Window* columns = columns_.data();
   for (Index y = rows.begin; y < rows.end; ++y) {
     const Window row = rows_[y];
     const float* top = source_band + (row.first - rows_[rows.begin].first) * row_stride;
-    for (Index x = 0; x < result_.width; ++x, result_band += channels) {
-      const Window column = columns_[x];
-      const float factor = share(row, column);
-      for_each_vector(channels, [&](Index c, auto lanes) {
-        constexpr Index kRun = 256;  // short sums keep the rounding of a large window small
-        Vec total(0.0F);
-        for (Index i = 0; i < row.count; ++i) {
-          const float* values = top + i * row_stride + column.first * channels + c;
-          for (Index j = 0; j < column.count;) {
-            Vec sum(0.0F);
-            for (const Index end = std::min(j + kRun, column.count); j < end; ++j) sum += load(values + j * channels, lanes);
-            total += sum;
+    for (Index x = 0; x < width; ++x, result_band += channels) {
+      const float* corner = top + columns[x].first * channels;
+      const float factor = share(row, columns[x]);
+      with_counts(row, columns[x], [&](auto height, auto length) {
+        for_each_vector(channels, [&](Index c, auto lanes) {
+          Vec total(0.0F);
+          for (Index i = 0; i < height; ++i) {
+            for (Index start = 0; start < length; start += kRun) {
+              Vec sum(0.0F);
+              for (Index j = start; j < std::min<Index>(start + kRun, length); ++j) sum += load(corner + i * row_stride + j * channels + c, lanes);
+              total += sum;
+            }
           }
-        }
-        store(result_band + c, total * factor, lanes);
+          store(result_band + c, total * factor, lanes);
+        });
       });
     }
   }
@@ -120,27 +144,33 @@ RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const flo
   const Range readers = result_rows(rows);
   for (Index y = readers.begin; y < readers.end; ++y) {
     const Window row = rows_[y];
-    for_each_vector(channels, [&](Index c, auto lanes) {
-      for (Index x = 0; x < width; ++x) {
-        const Window column = columns[x];
-        const Index pooled = (y * width + x) * channels + c;
-        // The winner is the first with its very bits, which also finds a NaN. Once found, a lane has
-        // nothing left to give.
-        const auto winner = xsimd::bitwise_cast<std::int32_t>(load(winners + pooled, lanes));
-        Vec left = load(grad + pooled, lanes);
-        for (Index i = 0, at = row.first; i < row.count && at < rows.end; ++i, at += row_dilation) {
-          for (Index j = 0, offset = column.first * channels + c; j < column.count; ++j, offset += across) {
-            const auto value = xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
-            const Mask found = xsimd::batch_bool_cast<float>(value == winner);
-            if (at >= rows.begin) {
-              float* target = band + (at - rows.begin) * row_stride + offset;
-              store(target, load(target, lanes) + xsimd::select(found, left, Vec(0.0F)), lanes);
+    for (Index x = 0; x < width; ++x) {
+      const Index pooled = (y * width + x) * channels;
+      const Index corner = columns[x].first * channels;
+      with_counts(row, columns[x], [&](auto height, auto length) {
+        for_each_vector(channels, [&](Index c, auto lanes) {
+          // The winner is the first with its very bits, which also finds a NaN. Once found, a lane has
+          // nothing left to give.
+          const auto winner = xsimd::bitwise_cast<std::int32_t>(load(winners + pooled + c, lanes));
+          Vec left = load(grad + pooled + c, lanes);
+          for (Index i = 0; i < height; ++i) {
+            const Index at = row.first + i * row_dilation;
+            if (at >= rows.end) break;
+            for (Index j = 0; j < length; ++j) {
+              const Index offset = corner + j * across + c;
+              const auto value = xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
+              const Mask found = xsimd::batch_bool_cast<float>(value == winner);
+              if (at >= rows.begin) {
+                float* target = band + (at - rows.begin) * row_stride + offset;
+                const Vec so_far = load(target, lanes);
+                store(target, xsimd::select(found, so_far + left, so_far), lanes);
+              }
+              left = xsimd::select(found, Vec(0.0F), left);
             }
-            left = xsimd::select(found, Vec(0.0F), left);
           }
-        }
-      }
-    });
+        });
+      });
+    }
   }
 }
 

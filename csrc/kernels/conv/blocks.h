@@ -41,6 +41,7 @@ class Blocks {
   }
 
   [[nodiscard]] Index count() const { return images_.count() * rows_.count() * columns_.count(); }
+  [[nodiscard]] Block after(Index i) const { return i + 1 < count() ? (*this)[i + 1] : Block{}; }
   Block operator[](Index i) const {
     const Index line = i / columns_.count();
     return {images_[line / rows_.count()], rows_[line % rows_.count()], columns_[i % columns_.count()]};

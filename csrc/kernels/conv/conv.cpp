@@ -31,7 +31,7 @@ Source source_of(const Conv& conv) { return {conv.input, conv.before, conv.rows,
 // Pools a few images at a time while their convolution is in cache, so the large result is never stored.
 void correlate_and_pool(const Algorithm& algorithm, const Correlation& job, const Chain& rest, const Images& pooled) {
   const Index cycles = algorithm.cycles(job.source, job.wiring, job.result);
-  const bool by_images = job.result.count >= kTasks && job.result.image_stride <= kWinogradBlockFloats;
+  const bool by_images = job.result.count >= kTasks && job.result.image_stride <= kCachedFloats;
   const Index enough_pixels = ceil_div(kFewestTiles * 16, job.result.height * job.result.width);
   const Pieces groups = Pieces::of(job.result.count, by_images ? std::min(enough_pixels, job.result.count / kTasks) : job.result.count);
   WeightForms own_forms;
@@ -68,6 +68,9 @@ struct Phase {
       axis.padding = -offset / forward.stride;
     }
   }
+
+  // The forward kernel's tap for this phase's tap i.
+  [[nodiscard]] Index tap(Index i) const { return last_tap - i * tap_step; }
 };
 
 // Adds up the partial gradients in order, and writes them as (O, C / groups, KH, KW).
@@ -146,48 +149,51 @@ void conv_forward(const ConvForward& args) {
 
 void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
   if (conv.input.size() == 0) return;
-  const Wiring wiring = Wiring::of(conv.output.channels, conv.input.channels, conv.groups);
   const Index taps = conv.rows.kernel * conv.columns.kernel;
-  const auto for_each_phase = [&](auto visit) {
-    Index first_tap = 0;
-    for (Index y = 0; y < std::min(conv.rows.stride, conv.input.height); ++y) {
-      const Phase down(conv.rows, conv.input.height, y);
-      for (Index x = 0; x < std::min(conv.columns.stride, conv.input.width); ++x) {
-        const Phase across(conv.columns, conv.input.width, x);
-        visit(conv.input.offset(0, y, x), down, across, first_tap);
-        first_tap += down.axis.kernel * across.axis.kernel;
-      }
-    }
-  };
+  const Wiring wiring = Wiring::of(conv.output.channels, conv.input.channels, conv.groups);
+  const Panels panels{taps * wiring.inputs, wiring.outputs};
+  std::vector<Correlation> jobs;  // one per phase that has taps
   // Taps are packed phase by phase. Those of a phase with no pixels go last.
   std::vector<Index> tap_order(taps, taps - 1);
-  bool covers_all = true;
-  for_each_phase([&](Index, const Phase& down, const Phase& across, Index position) {
-    covers_all = covers_all && down.axis.kernel > 0 && across.axis.kernel > 0;
-    for (Index i = 0; i < down.axis.kernel; ++i) {
-      for (Index j = 0; j < across.axis.kernel; ++j) {
-        tap_order[(down.last_tap - i * down.tap_step) * conv.columns.kernel + across.last_tap - j * across.tap_step] = position++;
+  Index position = 0;
+  Index covered = 0;
+  Index cycles = 0;
+  for (Index y = 0; y < std::min(conv.rows.stride, conv.input.height); ++y) {
+    const Phase down(conv.rows, conv.input.height, y);
+    for (Index x = 0; x < std::min(conv.columns.stride, conv.input.width) && down.axis.kernel > 0; ++x) {
+      const Phase across(conv.columns, conv.input.width, x);
+      if (across.axis.kernel == 0) continue;
+      Images result = conv.input;
+      result.data = input_grad + result.offset(0, y, x);
+      result.height = down.pixels;
+      result.width = across.pixels;
+      result.row_stride *= conv.rows.stride;
+      result.pixel_stride *= conv.columns.stride;
+      const Source source{conv.output, {}, down.axis, across.axis};
+      jobs.push_back({.source = source, .wiring = wiring, .weights = {nullptr, panels, position * wiring.inputs}, .result = result,
+                      .accumulate = accumulate, .range = kGradientRange});
+      for (Index tap = 0; tap < source.taps(); ++tap) {
+        tap_order[down.tap(tap / across.axis.kernel) * conv.columns.kernel + across.tap(tap % across.axis.kernel)] = position++;
       }
+      covered += result.pixels();
+      cycles += choose(conv.algorithm, source, wiring, result).cycles(source, wiring, result);
     }
-  });
-  if (!covers_all && !accumulate) {
+  }
+  // col2im has one task per image, so it must gain more where there are few.
+  const Index handicap = conv.input.count < kTasks / 4 ? 2 : 1;
+  if (conv.algorithm == ConvAlgorithm::kAuto && handicap * col2im_cycles(conv) < cycles) {
+    col2im_input_grad(conv, input_grad, accumulate);
+    return;
+  }
+  if (covered < conv.input.pixels() && !accumulate) {
     const Pieces spans{conv.input.size(), kSpan};
     parallel_for(spans.count(), stream_cycles(spans.total), [&](Index i) { clear(input_grad + spans[i].begin, spans[i].size()); });
   }
   const Buffer packed = pack_weights(conv.weight, wiring, tap_order, true);
-  for_each_phase([&](Index corner, const Phase& down, const Phase& across, Index first_tap) {
-    if (down.axis.kernel == 0 || across.axis.kernel == 0) return;
-    Images result = conv.input;
-    result.data = input_grad + corner;
-    result.height = down.pixels;
-    result.width = across.pixels;
-    result.row_stride *= conv.rows.stride;
-    result.pixel_stride *= conv.columns.stride;
-    const Correlation job{.source = {conv.output, {}, down.axis, across.axis}, .wiring = wiring,
-                          .weights = {packed.data(), {taps * wiring.inputs, wiring.outputs}, first_tap * wiring.inputs},
-                          .result = result, .accumulate = accumulate, .range = kGradientRange};
+  for (Correlation& job : jobs) {
+    job.weights.data = packed.data();
     choose(conv.algorithm, job).correlate(job);
-  });
+  }
 }
 
 void conv_weight_grad(const Conv& conv, float* weight_grad) {

@@ -70,6 +70,16 @@ struct WeightGradient {
   Images grad;  // by the output, dense
 };
 
+// Looks ahead over the memory between the corners of `pixels`, as far as they lie inside the images.
+inline Lookahead lookahead(const Images& images, const Block& pixels, Index tiles) {
+  if (pixels.size() == 0 || (pixels.rows.size() > 1 && 2 * pixels.columns.size() < images.width)) return {};
+  const auto at = [&](Index image, Index row, Index column) {
+    return images.at(image, std::clamp<Index>(row, 0, images.height - 1), std::clamp<Index>(column, 0, images.width - 1));
+  };
+  return {at(pixels.images.begin, pixels.rows.begin, pixels.columns.begin),
+          at(pixels.images.end - 1, pixels.rows.end - 1, pixels.columns.end - 1) + images.channels, tiles};
+}
+
 // One way to convolve.
 struct Algorithm {
   // Estimates, from shapes alone. `cycles` is zero where the algorithm does not apply.
@@ -83,7 +93,11 @@ struct Algorithm {
 extern const Algorithm kIm2col;
 std::span<const Algorithm> winograd_algorithms();
 
-// Calls `compute(block, panels)` so that all blocks and panels are covered. `pixels(block)` gives the
+// The other way to the input's gradient, for shapes that correlation serves badly.
+Index col2im_cycles(const Conv& conv);
+void col2im_input_grad(const Conv& conv, float* input_grad, bool accumulate);
+
+// Calls `compute(block number, panels)` so that all blocks and panels are covered. `pixels(block)` gives the
 // output pixels of a block, whose moments are gathered while they are in cache.
 template <class Pixels, class Compute>
 void for_each_block(const Correlation& job, const Blocks& blocks, Index cycles, Pixels pixels, Compute compute) {
@@ -93,7 +107,7 @@ void for_each_block(const Correlation& job, const Blocks& blocks, Index cycles, 
   if (count >= kTasks && job.moments != nullptr) {
     Moments moments(count, result.channels);
     parallel_for(count, cycles, [&](Index task) {
-      compute(blocks[task], Range{0, panels});
+      compute(task, Range{0, panels});
       const Block done = pixels(blocks[task]);
       const Index rows = done.columns.size() < result.width ? done.rows.size() : 1;
       for (Index row = 0; row < rows; ++row) {
@@ -104,7 +118,7 @@ void for_each_block(const Correlation& job, const Blocks& blocks, Index cycles, 
     return;
   }
   const Pieces groups = Pieces::into(panels, ceil_div(threads_for(cycles), count));
-  parallel_for(groups.count() * count, cycles, [&](Index task) { compute(blocks[task % count], groups[task / count]); });
+  parallel_for(groups.count() * count, cycles, [&](Index task) { compute(task % count, groups[task / count]); });
   if (job.moments != nullptr) channel_moments(result, job.moments);
 }
 

@@ -88,11 +88,15 @@ void correlate(const Correlation& job) {
   largest.for_each([&](Index image, Index row, Index column) { *result_row++ = job.result.offset(image, row, column); });
   const Pieces depths = Pieces::of(depth, kPanelDepth);
 
-  for_each_block(job, blocks, cycles(source, wiring, job.result), std::identity{}, [&](const Block& block, Range all_panels) {
+  for_each_block(job, blocks, cycles(source, wiring, job.result), std::identity{}, [&](Index number, Range all_panels) {
+    const Block block = blocks[number];
     Stage stage = patches.make_stage();
     const float* origin = patches.origin(stage, block, 0);
     const Index corner = job.result.offset(block.images.begin, block.rows.begin, block.columns.begin);
     Product product{.rows = block.size(), .a_rows = patches.pixels(), .lanewise = wiring.depthwise, .c_rows = result_rows.data()};
+    const Index tiles = register_tiles(block.size(), 1) * all_panels.size() * depths.count();
+    std::array<Lookahead, 2> ahead = {lookahead(source.images, source.footprint(blocks.after(number)), tiles)};
+    if (source.images.size() > kCachedFloats) product.ahead = &ahead;
     for (Index i = all_panels.begin; i < all_panels.end; ++i) {
       const Index group = i / panels.count();
       const Index panel = i % panels.count();
@@ -142,6 +146,9 @@ bool gradient_share(const WeightGradient& job, const Blocks& blocks, const Gradi
     const float* origin = patches.origin(stage, block, share.group * wiring.inputs + channels.begin);
     const Matrix block_grad{grad.at(block.images.begin, block.rows.begin, block.columns.begin) + first_output, block.size(), share.outputs.size(), grad.channels};
     const Pieces depths = Pieces::of(block.size(), kPanelDepth);
+    const Index tiles = register_tiles(rows, share.outputs.size()) * depths.count();
+    std::array ahead = {lookahead(job.source.images, job.source.footprint(blocks.after(i)), tiles), lookahead(grad, blocks.after(i), tiles)};
+    product.ahead = &ahead;
     for (Index piece = 0; piece < depths.count(); ++piece) {
       const Range pixels = depths[piece];
       product.depth = pixels.size();

@@ -15,9 +15,12 @@ Index tile_count(const Tiling& tiling, const Images& output) {
 
 Blocks tile_blocks(const Tiling& tiling, const Images& output, Index depth, Index outputs, Index live_outputs) {
   const Index floats_per_tile = tiling.planes() * (depth + live_outputs);
-  const bool weights_stay_in_cache = tiling.planes() * depth * outputs <= kWinogradBlockFloats;
+  const bool weights_stay_in_cache = tiling.planes() * depth * outputs <= kCachedFloats;
+  // Large weights on few tiles are better shared out than the tiles are.
+  const Index tiles = tile_count(tiling, output);
+  const Index fewest = weights_stay_in_cache ? kFewestTiles / 4 : (tiles <= 2 * kFewestTiles && outputs >= 4 * kPanel ? tiles : kFewestTiles);
   return {output.count, ceil_div(output.height, tiling.outputs_down), ceil_div(output.width, tiling.outputs_across),
-          kWinogradBlockFloats / floats_per_tile, weights_stay_in_cache ? kFewestTiles / 3 : kFewestTiles};
+          kWinogradBlockFloats / floats_per_tile, fewest};
 }
 
 Block output_pixels(const Tiling& tiling, const Block& tiles) {
@@ -40,7 +43,7 @@ class TransformedInput {
         source_(source),
         stage_(input_pixels(tiling, source, largest), channels),
         layout_(Planes::layout(largest.size(), phases(source) * channels)),
-        memory_(tiling.planes() * layout_.plane_stride) {}
+        memory_((tiling.planes() + 1) * layout_.plane_stride) {}
 
   // False if the values need direct convolution.
   bool load(const Block& tiles, Index first_channel, float range) {
@@ -51,7 +54,8 @@ class TransformedInput {
     return true;
   }
 
-  [[nodiscard]] Planes planes() const { return layout_.on(memory_.data()); }
+  // There is a spare one at -1.
+  [[nodiscard]] Planes planes() const { return layout_.on(memory_.data() + layout_.plane_stride); }
 
  private:
   const Tiling& tiling_;
@@ -67,10 +71,11 @@ Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, c
   };
   if (wiring.groups > 1 || wiring.depthwise || !fits(source.rows, tiling.taps_down) || !fits(source.columns, tiling.taps_across)) return 0;
   const Index weight_vectors = phases(source) * wiring.inputs * ceil_div(wiring.outputs, kLanes);
-  const Index moved_vectors = source.rows.stride * ceil_div(source.columns.stride * wiring.inputs, kLanes) + ceil_div(wiring.outputs, kLanes);
-  const Index per_tile = weight_vectors * 9 / 16 + moved_vectors * kStreamCycles;
+  const Index run = source.columns.stride * wiring.inputs;
+  const Index input_vectors = source.rows.stride * ceil_div(run, kLanes) * (run % kLanes == 0 ? 5 : 9) / 4;  // unaligned ones cost more
+  const Index per_tile = weight_vectors * 17 / 32 + (input_vectors + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
   // Transformed weights that outgrow the cache cost a pass over memory.
-  const bool streamed = tiling.planes() * weight_vectors * kLanes > 32 * kWinogradBlockFloats;
+  const bool streamed = tiling.planes() * weight_vectors * kLanes > 32 * kCachedFloats;
   return tiling.planes() * (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
          stream_cycles(source.images.size() + result.size());
 }
@@ -122,16 +127,23 @@ void correlate(const Tiling& tiling, const Correlation& job) {
     pixels.columns.end = std::min(pixels.columns.end, job.result.width);
     return pixels;
   };
-  for_each_block(job, blocks, cycles(tiling, job.source, job.wiring, job.result), pixels_of, [&](const Block& tiles, Range own_panels) {
+  for_each_block(job, blocks, cycles(tiling, job.source, job.wiring, job.result), pixels_of, [&](Index number, Range own_panels) {
+    const Block tiles = blocks[number];
     TransformedInput input(tiling, job.source, largest, inputs);
     if (!input.load(tiles, 0, job.range)) {
       if (own_panels.begin == 0) correlate_directly(job, pixels_of(tiles));
       return;
     }
-    const Scratch<> product_memory(tiling.planes() * product_layout.plane_stride);
+    // Where the input is read only once, each plane of products replaces the input's plane before it,
+    // which is still in the nearest cache.
+    const bool in_place = panels.count() == 1 && product_layout.plane_stride <= input.planes().plane_stride;
+    const Scratch<> product_memory(in_place ? 0 : tiling.planes() * product_layout.plane_stride);
     const Scratch<> own_weights(transformed == nullptr ? panel_floats : 0);
-    const Planes products = product_layout.on(product_memory.data());
+    const Planes products = in_place ? Planes{input.planes().at(-1), product_layout.row_stride, input.planes().plane_stride} : product_layout.on(product_memory.data());
     Product product{.rows = tiles.size(), .depth = depth, .a_rows = input_rows.data(), .a_steps = input_steps.data(), .c_rows = product_rows.data()};
+    const Index steps = tiling.planes() * register_tiles(tiles.size(), 1);
+    std::array ahead = {lookahead(job.result, pixels_of(tiles), steps), lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(number)), steps * own_panels.size())};
+    if (job.result.size() > kCachedFloats) product.ahead = &ahead;
     for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
       const Planes weights = weight_layout(panel).on(own_weights.data());
       if (transformed == nullptr) tiling.transform_weights(job, panel, {0, inputs}, weights);
@@ -179,6 +191,9 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
     if (!input.load(tiles, share.inputs.begin, kGradientRange)) return false;
     tiling.transform_output_grad(job.grad, tiles, share.outputs, grads);
     product.depth = tiles.size();
+    const Index steps = tiling.planes() * register_tiles(rows, sums.row_stride);
+    std::array ahead = {lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(i)), steps), lookahead(job.grad, output_pixels(tiling, blocks.after(i)), steps)};
+    product.ahead = &ahead;
     for (Index plane = 0; plane < tiling.planes(); ++plane) {
       product.a = input.planes().at(plane);
       for (Index column = 0; column < sums.row_stride; column += kPanel) {

@@ -113,11 +113,14 @@ struct Transforms {
         const float* points = from.at(0, tile) + c;
         gather<kRows, kColumns>(
             [&](int i, int j) { return load(points + (i * kWidth + j) * plane_stride); },
-            [&](int i, Vec(&values)[kColumns]) {
+            [&](int i, const Vec* row) {
               if (!whole && i >= rows) return;
               Index pixels[kColumns];
-              RL_UNROLL
-              for (int j = 0; j < kColumns; ++j) pixels[j] = corner + result.offset(0, i, j);
+              Vec values[1][kColumns];
+              for_each_in(values, [&](int, int j, Vec& value) {
+                value = row[j];
+                pixels[j] = corner + result.offset(0, i, j);
+              });
               epilogue.finish(values, whole ? kColumns : columns, result.data, pixels, outputs.begin + c, lanes);
             });
       };

@@ -6,6 +6,23 @@
 
 namespace rl::RL_ISA {
 
+template <int Vectors, int Rows, class Visit>
+RL_INLINE void for_each_in(Vec (&tile)[Vectors][Rows], Visit visit) {
+  RL_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    RL_UNROLL
+    for (int v = 0; v < Vectors; ++v) visit(v, i, tile[v][i]);
+  }
+}
+
+// Adds what lies at `from + rows[i]` to each of the first `count` rows. A row's last vector may be short.
+template <int Vectors, int Rows>
+RL_INLINE void add_tile(Vec (&tile)[Vectors][Rows], Index count, const float* from, const Index* rows, Index last_lanes) {
+  for_each_in(tile, [&](int v, int i, Vec& value) {
+    if (i < count) value += load(from + rows[i] + v * kLanes, v + 1 < Vectors ? kLanes : last_lanes);
+  });
+}
+
 // value = rectify(value * scale + shift + residual), with each part optional.
 struct Epilogue {
   const float* scale = nullptr;  // by column, readable to whole vectors; given with `shift` or not at all
@@ -25,33 +42,24 @@ struct Epilogue {
     return moved;
   }
 
-  // Stores `values[i]` at `result + rows[i] + column` for the first `count` rows.
-  template <int Rows>
-  RL_INLINE void finish(Vec (&values)[Rows], Index count, float* result, const Index* rows, Index column,
-                        Index lanes) const {
+  // Stores a tile, laid out as for `add_tile`, from `column` on.
+  template <int Vectors, int Rows>
+  RL_INLINE void finish(Vec (&tile)[Vectors][Rows], Index count, float* result, const Index* rows, Index column,
+                        Index last_lanes) const {
     if (scale != nullptr) {
-      const Vec factor = load(scale + column);
-      const Vec term = load(shift + column);
-      RL_UNROLL
-      for (Vec& value : values) value = xsimd::fma(value, factor, term);
+      for_each_in(tile, [&](int v, int, Vec& value) {
+        value = xsimd::fma(value, load(scale + column + v * kLanes), load(shift + column + v * kLanes));
+      });
     }
-    if (residual != nullptr) {
-      RL_UNROLL
-      for (int i = 0; i < Rows; ++i) {
-        if (i < count) values[i] += load(residual + rows[i] + column, lanes);
-      }
-    }
+    if (residual != nullptr) add_tile(tile, count, residual + column, rows, last_lanes);
     if (rectifier == Activation::kRelu) {
-      RL_UNROLL
-      for (Vec& value : values) value = xsimd::select(value < 0.0F, Vec(0.0F), value);
+      for_each_in(tile, [](int, int, Vec& value) { value = xsimd::select(value < 0.0F, Vec(0.0F), value); });
     } else if (rectifier == Activation::kLeakyRelu) {
-      RL_UNROLL
-      for (Vec& value : values) value = xsimd::select(value < 0.0F, value * slope, value);
+      for_each_in(tile, [&](int, int, Vec& value) { value = xsimd::select(value < 0.0F, value * slope, value); });
     }
-    RL_UNROLL
-    for (int i = 0; i < Rows; ++i) {
-      if (i < count) store(result + rows[i] + column, values[i], lanes);
-    }
+    for_each_in(tile, [&](int v, int i, Vec& value) {
+      if (i < count) store(result + column + rows[i] + v * kLanes, value, v + 1 < Vectors ? kLanes : last_lanes);
+    });
   }
 };
 

@@ -25,27 +25,58 @@ RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* resul
       for (Index i = 0; i < kRows; ++i) rows[i] = many.at(row + std::min(i, count - 1), 0);
       for (Index j = 0; j < few.rows; ++j) {
         const float* other = few.at(j, 0);
-        Vec sums[kRows];
-        RL_UNROLL
-        for (Vec& sum : sums) sum = Vec(0.0F);
-        for_each_vector(many.columns, [&](Index k, auto lanes) {
-          const Vec factor = load(other + k, lanes);
+        double totals[kRows] = {};  // of spans, so that rounding does not grow with the depth
+        for (Index start = 0; start < many.columns; start += kSpan) {
+          Vec sums[kRows];
           RL_UNROLL
-          for (Index i = 0; i < kRows; ++i) sums[i] = xsimd::fma(load(rows[i] + k, lanes), factor, sums[i]);
-        });
-        RL_UNROLL
-        for (Index i = 0; i < kRows; ++i) {
-          if (i < count) result[(row + i) * many_stride + j * few_stride] = xsimd::reduce_add(sums[i]);
+          for (Vec& sum : sums) sum = Vec(0.0F);
+          for_each_vector(std::min(kSpan, many.columns - start), [&](Index k, auto lanes) {
+            const Vec factor = load(other + start + k, lanes);
+            RL_UNROLL
+            for (Index i = 0; i < kRows; ++i) sums[i] = xsimd::fma(load(rows[i] + start + k, lanes), factor, sums[i]);
+          });
+          RL_UNROLL
+          for (Index i = 0; i < kRows; ++i) totals[i] += xsimd::reduce_add(sums[i]);
         }
+        for (Index i = 0; i < count; ++i) result[(row + i) * many_stride + j * few_stride] = static_cast<float>(totals[i]);
       }
     }
+  });
+}
+
+// With very few rows and B's columns adjacent, each row of the result is a weighted sum of B's rows,
+// which stream past a few at a time.
+void weighted_rows(const Matrix& a, const Matrix& b, float* result) {
+  constexpr Index kRows = 8;
+  const Index cycles = a.rows * stream_cycles(b.rows * b.columns);
+  const Pieces pieces = Pieces::into(b.columns, std::max<Index>(threads_for(cycles), a.rows * b.columns / kSpan), kLanes);
+  parallel_for(pieces.count(), cycles, [&](Index task) RL_FLATTEN {
+    const Range columns = pieces[task];
+    const auto add_rows = [&]<class Rows>(Index k, Rows) {
+      for (Index row = 0; row < a.rows; ++row) {
+        float* to = result + row * b.columns + columns.begin;
+        const float* from = b.at(k, columns.begin);
+        const Index stride = b.row_stride;
+        Vec factors[Rows::value];
+        for (Index i = 0; i < Rows::value; ++i) factors[i] = Vec(*a.at(row, k + i));
+        for_each_vector(columns.size(), [&](Index n, auto lanes) {
+          Vec sum = load(from + n, lanes) * factors[0];
+          RL_UNROLL
+          for (Index i = 1; i < Rows::value; ++i) sum = xsimd::fma(load(from + i * stride + n, lanes), factors[i], sum);
+          store(to + n, k > 0 ? load(to + n, lanes) + sum : sum, lanes);
+        });
+      }
+    };
+    Index k = 0;
+    for (; k + kRows <= b.rows; k += kRows) add_rows(k, std::integral_constant<Index, kRows>{});
+    for (; k < b.rows; ++k) add_rows(k, std::integral_constant<Index, 1>{});
   });
 }
 
 void finish_in_place(float* result, Index rows, Index columns, const Epilogue& epilogue) {
   for (Index row = 0; row < rows * columns; row += columns) {
     for_each_vector(columns, [&](Index column, auto lanes) {
-      Vec value[] = {load(result + row + column, lanes)};
+      Vec value[1][1] = {{load(result + row + column, lanes)}};
       epilogue.finish(value, 1, result, &row, column, lanes);
     });
   }
@@ -67,7 +98,7 @@ void panel_products(const Matrix& a, const Matrix& b, const float* packed, float
   const Index threads = threads_for(cycles);
   const bool streams = packed == nullptr && b.column_stride == 1 && a.rows <= kUnpackedRows;
   const bool already_a_panel = b.column_stride == 1 && b.row_stride <= 2 * kPanel;
-  const Pieces depths = Pieces::of(b.rows, streams && !already_a_panel ? kStreamDepth : kPanelDepth, kLanes);
+  const Pieces depths = streams && !already_a_panel ? Pieces::of(b.rows, kStreamDepth) : Pieces::of(b.rows, kPanelDepth, kLanes);
   const Pieces panel_groups = Pieces::into(panels.count(), streams || threads == 1 ? threads : panels.count());
   const Index row_tasks = std::max(ceil_div(a.rows, kBlockRows), ceil_div(threads, panel_groups.count()));
   const Pieces row_blocks = Pieces::into(a.rows, row_tasks, tile_rows(kTileVectors));
@@ -111,7 +142,7 @@ void panel_products(const Matrix& a, const Matrix& b, const float* packed, float
 // A small result of a very deep product has too few panels to share out, so the depth is cut instead.
 void deep_product(const Matrix& a, const Matrix& b, float* result) {
   const Index size = a.rows * b.columns;
-  const Pieces depths = Pieces::into(b.rows, kTasks, kPanelDepth);
+  const Pieces depths = Pieces::into(b.rows, std::max(kTasks, b.rows / (256 * kPanelDepth)), kPanelDepth);
   const Buffer partial(depths.count() * size);
   parallel_for(depths.count(), product_cycles(a, b), [&](Index task) {
     const Range depth = depths[task];
@@ -136,6 +167,8 @@ void product_with_epilogue(const Gemm& args, const Epilogue& epilogue) {
     dot_products(b.transposed(), a, args.result, 1, b.columns);
   } else if (b.rows >= 4 * kPanelDepth && a.rows * b.columns <= kPanel * kPanel) {
     deep_product(a, b, args.result);
+  } else if (a.rows <= kDotColumns && b.column_stride == 1 && b.columns >= 2 * kPanel) {
+    weighted_rows(a, b, args.result);
   } else {
     Buffer own;
     const float* packed = nullptr;

@@ -6,6 +6,29 @@
 
 namespace rl::RL_ISA {
 
+// Memory that is wanted next, fetched a few lines with each register tile. Arithmetic leaves the memory
+// system idle, while the passes before and after it would only wait.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const float* begin, const float* end, Index tiles)
+      : next_(begin), end_(end), per_tile_(std::min(kMostPrefetches, ceil_div(end - begin, kMostLanes * tiles))) {}
+
+  RL_INLINE void step() {
+    const Index count = std::min(per_tile_, (end_ - next_) / kMostLanes);
+    for (Index i = 0; i < count; ++i) prefetch(next_ + i * kMostLanes);
+    next_ += count * kMostLanes;
+  }
+
+ private:
+  const float* next_ = nullptr;
+  const float* end_ = nullptr;
+  Index per_tile_ = 0;
+};
+
+// About how many register tiles a product has.
+constexpr Index register_tiles(Index rows, Index columns) { return ceil_div(rows, 8) * ceil_div(columns, kPanel); }
+
 // C[m, n] = sum over k of A[m, k] B[k, n], for one panel of columns.
 //
 // A is addressed by two tables of offsets. That describes a matrix, its transpose, and also the patch
@@ -27,6 +50,8 @@ struct Product {
   const Index* c_rows = nullptr;
   bool accumulate = false;  // add what C holds, before the epilogue
   Epilogue epilogue;
+
+  std::array<Lookahead, 2>* ahead = nullptr;
 };
 
 void multiply(const Product& product);

@@ -48,7 +48,8 @@ def is_grad_enabled() -> bool:
 class _GradMode:
     """A context manager that is also a decorator."""
 
-    tracking: bool
+    def __init__(self, tracking: bool) -> None:
+        self.tracking = tracking
 
     def __enter__(self) -> None:
         modes = current()

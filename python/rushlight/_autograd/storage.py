@@ -41,12 +41,13 @@ def _still_pending() -> list[Any]:
 class Storage:
     def __init__(self) -> None:
         self.version = 0
+        self.exposures = 0  # how often it was open to a write, through the gate or past it
         self.aliased = False  # more than one tensor or array may refer to this memory
         self.foreign = False  # it came from outside, where writes are invisible
         self.stand_in = False  # it is a copy where PyTorch would give a view
         self.awaited = False  # something may be deferred over it
         self.exports: list[ref[Array]] | None = None
-        self.packed: _native.WeightCache | None = None
+        self.derived: Any = None  # what a layer computed from it, kept until it may have changed
 
     def exposed(self) -> bool:
         """Whether a write could pass the gate by, so that nothing may be deferred or cached."""
@@ -56,7 +57,8 @@ class Storage:
 
     def settle_readers(self) -> None:
         """Compute what was deferred over this memory, and forget what was cached from it."""
-        self.packed = None
+        self.derived = None
+        self.exposures += 1
         if self.awaited:
             for reader in _still_pending():
                 if reader._waits_on(self):

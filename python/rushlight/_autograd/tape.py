@@ -91,12 +91,12 @@ class Gathered:
             self.grad, self.owned = np.asarray(self.grad + grad), True
 
 
-def _propagate(root: Node, grad: Array, retain_graph: bool) -> list[Gathered]:
-    """Visit nodes from young to old, and return the gradients of those that keep theirs."""
+def _propagate(root: Node, grad: Array, retain_graph: bool, oldest: int) -> list[Gathered]:
+    """Visit nodes from young to the rank `oldest`, and return the gradients of those that keep theirs."""
     gathered = {root.rank: Gathered(root, grad, False)}
     queue = [root.rank]
     kept = []
-    while queue:
+    while queue and queue[0] <= oldest:
         entry: Gathered = gathered.pop(heappop(queue))
         node: Node = entry.node
         if node.hooks is not None:
@@ -104,7 +104,7 @@ def _propagate(root: Node, grad: Array, retain_graph: bool) -> list[Gathered]:
                 entry.grad, entry.owned = hook(entry.grad), False
         if node.keeps_grad:
             kept.append(entry)
-        if not node.parents:
+        if not node.parents or node.rank == oldest:
             continue
         if node.shown_value is not None:
             node.shown_grad, entry.owned = entry.grad, False
@@ -140,7 +140,7 @@ def backward(root: Node, grad: Array, retain_graph: bool = False) -> None:
     """Add to the `grad` of every leaf under `root`. If the pass raises, no `grad` has changed."""
     entry: Gathered
     with np.errstate(all="ignore"):
-        for entry in _propagate(root, grad, retain_graph):
+        for entry in _propagate(root, grad, retain_graph, 1):
             entry.node.add_to_grad(entry.grad, entry.owned)
 
 
@@ -149,9 +149,10 @@ def gradients(root: Node, grad: Array, nodes: Sequence[Node], retain_graph: bool
     silent = [node for node in nodes if not node.keeps_grad]
     for node in silent:
         node.keeps_grad = True
+    oldest = max([node.rank for node in nodes], default=root.rank)
     try:
         with np.errstate(all="ignore"):
-            found = {entry.node: entry.grad for entry in _propagate(root, grad, retain_graph)}
+            found = {entry.node: entry.grad for entry in _propagate(root, grad, retain_graph, oldest)}
     finally:
         for node in silent:
             node.keeps_grad = False

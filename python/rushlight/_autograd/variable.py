@@ -19,31 +19,24 @@ FLOAT32 = np.dtype(np.float32)
 class Deferred:
     """A float32 value that is not computed yet."""
 
-    shape: tuple[int, ...]
-    storages: tuple[Storage, ...]  # the memory that `run` reads
+    def __init__(self, shape: tuple[int, ...], storages: tuple[Storage, ...]) -> None:
+        self.shape = shape
+        self.storages = storages  # the memory that `run` reads
 
     def run(self) -> Array:
         raise NotImplementedError
 
 
 class Variable:
-    _array: Any  # an array; None while `_recipe` is set
-    _recipe: Deferred | None
-    _storage: Storage
-    _node: Node | None  # where gradients go; None if none is required. Read it through `_edge`
-    _leaf: Node | None  # holds a leaf's gradient, also while it requires none
-    _base: Variable | None  # what this is a view of
-    _base_node: Node | None  # the base's node when `_node` was made
-
     def _hold(self, array: Any, storage: Storage, node: Node | None) -> None:
         """Set every field."""
-        self._array = array
-        self._recipe = None
+        self._array = array  # None while `_recipe` is set
+        self._recipe: Deferred | None = None
         self._storage = storage
-        self._node = node
-        self._leaf = None
-        self._base = None
-        self._base_node = None
+        self._node = node  # where gradients go; None if none is required. Read it through `_edge`
+        self._leaf: Node | None = None  # holds a leaf's gradient, also while it requires none
+        self._base: Variable | None = None  # what this is a view of
+        self._base_node: Node | None = None  # the base's node when `_node` was made
 
     def _spawn(self, array: Any, storage: Storage, node: Node | None) -> Variable:
         """A new tensor."""
@@ -153,11 +146,14 @@ def wrap(array: Array, foreign: bool = False) -> Any:
 
 def apply(op: Op, *inputs: Variable | None) -> Any:
     """Run `op` on tensors, of which any but the first may be None, and put it on the tape."""
-    modes: Modes = current()
-    tensor: Variable | None
+    return _apply(op, inputs)
+
+
+def _apply(op: Op, inputs: tuple[Variable | None, ...]) -> Any:
+    modes = current()
     arrays = [None if tensor is None else tensor._value() for tensor in inputs]
     array = np.asarray(op.forward(*arrays))
-    first: Variable | None = inputs[0]
+    first = inputs[0]
     assert first is not None
     result = first._spawn(array, first._storage if op.memory == VIEW else Storage(), None)
     if op.memory == VIEW:
@@ -187,7 +183,7 @@ def apply(op: Op, *inputs: Variable | None) -> Any:
 
 def is_followed(target: Variable, *operands: object) -> bool:
     """Whether an in-place change of `target` must go through `update`, not just `_writable`."""
-    modes: Modes = current()
+    modes = current()
     if modes.steps is not None or target._recipe is not None:
         return True
     if modes.tracking:
@@ -203,7 +199,7 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
     Where nothing else can see the memory, `target` simply becomes the result: that keeps a pending
     recipe pending, and leaves the old values to whatever saved them.
     """
-    modes: Modes = current()
+    modes = current()
     base = target._base if target._base is not None and target._base._storage is target._storage else target
     if modes.tracking and base._node is not None and not base._node.parents:
         raise RuntimeError(
@@ -219,6 +215,8 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
         raise ValueError(
             f"an in-place result of shape {result._shape()} does not fit a tensor of shape {target._shape()}"
         )
+    viewed = base._node
+    old = target._edge()
     if replace and not result._storage.aliased and result.dtype == target.dtype:
         _become(target, result)
     else:
@@ -229,16 +227,22 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
         elif modes.tracking and (base._node is not None or result._node is not None):
             window = WriteWindow(base._array, target._array)
             base._node = Node(window, (base._node, result._node), base._shape())
+    _move_kept_grad(old, target._edge())
+    _move_kept_grad(viewed, base._node)
     if modes.steps is not None:
         modes.steps.append(Step("assign", (result,), target, {"before": before}))
 
 
-def _become(target: Variable, result: Variable) -> None:
-    old, new = target._node, result._node
-    if old is not None and new is not None and old.keeps_grad:  # `retain_grad` follows the tensor
+def _move_kept_grad(old: Node | None, new: Node | None) -> None:
+    """`retain_grad` follows a tensor to its new history."""
+    if old is not None and new is not None and old is not new and old.keeps_grad:
         old.keeps_grad, new.keeps_grad = False, True
+        old.grad, new.grad = None, old.grad
+
+
+def _become(target: Variable, result: Variable) -> None:
     recipe = result._recipe
-    target._hold(result._array, result._storage, new)
+    target._hold(result._array, result._storage, result._node)
     if recipe is not None:
         target._recipe = recipe
         register_pending(target)

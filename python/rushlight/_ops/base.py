@@ -1,7 +1,7 @@
 """What the tape needs to know about an operation."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Op:
     """One application of an operation. `forward` keeps on `self` whatever `backward` reads."""
 
     name = "operation"
-    reads: tuple[int, ...] = ()  # the inputs that must not change before `backward`
+    reads = cast("tuple[int, ...]", ())  # the inputs that must not change before `backward`
     reads_result = False
     memory = NEW
     fresh_gradients = False  # whether `backward` gives arrays that nothing else refers to

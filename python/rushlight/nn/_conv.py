@@ -96,6 +96,7 @@ def conv2d(
 
 class _Conv(WeightedLayer):
     _rank: ClassVar[int]
+    _known_geometry: Geometry | None
 
     def __init__(
         self,
@@ -130,15 +131,22 @@ class _Conv(WeightedLayer):
         self._geometry()  # refuses bad padding now, not at the first call
         self.reset_parameters()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        vars(self)["_known_geometry"] = None
+
     def _geometry(self) -> Geometry:
         if self.padding_mode != "zeros":
             raise ValueError(f"{type(self).__name__}: padding_mode={self.padding_mode!r} is not supported")
-        return _geometry(
-            self._rank, self.weight._shape(), self.stride, self.padding, self.dilation, self.groups
-        )
+        settings = (self.stride, self.padding, self.dilation, self.groups)
+        geometry = _geometry(self._rank, self.weight._shape(), *settings)
+        if all(isinstance(setting, int | tuple) for setting in settings):  # only assignment changes those
+            vars(self)["_known_geometry"] = geometry
+        return geometry
 
     def forward(self, input: Any) -> Tensor:
-        return _convolve(self, self._rank, as_input(input), self.weight, self.bias, self._geometry())
+        geometry = self._known_geometry or self._geometry()
+        return _convolve(self, self._rank, as_input(input), self.weight, self.bias, geometry)
 
     def extra_repr(self) -> str:
         defaults = {"padding": (0,) * self._rank, "dilation": (1,) * self._rank, "groups": 1}

@@ -1,0 +1,16 @@
+cimport cython
+
+@cython.final
+cdef class Modes:
+    cdef public bint tracking
+    cdef public list steps
+    cdef list outer
+
+cdef object _thread
+cpdef Modes current()
+
+cdef class _GradMode:
+    cdef bint tracking
+
+cdef class no_grad(_GradMode):
+    pass

@@ -1,0 +1,38 @@
+cimport cython
+from rushlight._autograd.modes cimport Modes, current
+from rushlight._autograd.storage cimport Storage, register_pending
+from rushlight._autograd.tape cimport Node
+from rushlight._ops.base cimport Op
+
+@cython.no_gc
+@cython.freelist(64)
+cdef class Deferred:
+    cdef tuple shape, storages
+    cdef run(self)
+
+cdef class Variable:
+    cdef public object _array
+    cdef public Deferred _recipe
+    cdef public Storage _storage
+    cdef public Node _node, _leaf, _base_node
+    cdef public Variable _base
+    cpdef _hold(self, array, Storage storage, Node node)
+    @cython.locals(result=Variable)
+    cpdef Variable _spawn(self, array, Storage storage, Node node)
+    cpdef tuple _shape(self)
+    cpdef _value(self)
+    cdef _settle(self, array)
+    cpdef _writable(self)
+    cpdef Node _edge(self)
+
+@cython.locals(result=Variable)
+cpdef wrap(array, bint foreign=*)
+
+@cython.locals(first=Variable, tensor=Variable, node=Node)
+cdef _apply(Op op, tuple inputs)
+
+@cython.locals(base=Variable, result=Variable)
+cpdef update(Variable target, compute, replace_stand_in=*)
+
+cdef _move_kept_grad(Node old, Node new)
+cdef _become(Variable target, Variable result)

@@ -1,0 +1,70 @@
+cimport cython
+from rushlight._autograd.modes cimport Modes, current
+from rushlight._autograd.storage cimport Storage, register_pending
+from rushlight._autograd.tape cimport Node
+from rushlight._autograd.variable cimport Deferred, Variable
+from rushlight._ops.chain cimport Chain
+from rushlight._ops.weighted cimport Convolution, Linear, Weighted
+
+cdef int PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP
+
+@cython.no_gc
+cdef class Recipe(Deferred):
+    cdef Weighted layer
+    cdef Chain chain
+    cdef int stage
+    cdef bint tracked, joined
+    cdef run(self)
+
+cdef class ChainNode(Node):
+    cdef Chain chain
+    cdef ChainNode inner
+    cdef fuse(self, Chain chain, ChainNode inner)
+    cdef Node differentiated(self)
+    cdef release(self)
+
+cdef class RunningNorm:
+    cdef object coefficients, eps, channels
+    cdef list arrays, exposures
+    @cython.locals(tensor=Variable, index=Py_ssize_t)
+    cdef bint is_current(self, tuple tensors, eps)
+
+@cython.locals(mean=Variable, tensor=Variable, known=RunningNorm)
+cdef _running_norm(tuple shape, tuple tensors, eps)
+
+cdef _value_of(Variable tensor)
+
+@cython.locals(storage=Storage)
+cdef Variable _defer(Variable like, Recipe recipe, Node node, Modes modes)
+
+@cython.locals(node=Node)
+cdef Variable _weighted(Weighted layer, Variable x, Variable weight, Variable bias, tuple shape, Storage x_storage, Modes modes)
+
+@cython.locals(recipe=Recipe, chain=Chain)
+cdef Recipe _extended(Variable x, int stage, bint joins, bint tracked)
+
+@cython.locals(source=Node, inner=ChainNode, storage=Storage)
+cdef Variable _staged(Variable x, Recipe recipe, Node weight, Node bias, Node residual, Modes modes)
+
+cdef bint _is_tracked(Variable x, Modes modes)
+cdef Chain _chain_of(Recipe recipe)
+
+@cython.locals(recipe=Recipe)
+cdef tuple _moments(Variable x)
+
+@cython.locals(recipe=Recipe)
+cdef bint _can_take_residual(Variable x)
+
+@cython.locals(recipe=Recipe, chain=Chain)
+cdef bint _can_pool(Variable x, kind)
+
+@cython.locals(recipe=Recipe, chain=Chain, storage=Storage)
+cpdef conv(Variable x, Variable weight, Variable bias, geometry)
+cpdef linear(Variable x, Variable weight, Variable bias)
+cpdef batch_norm(Variable x, Variable running_mean, Variable running_var, Variable weight, Variable bias, training, momentum, eps)
+@cython.locals(x=Variable, other=Variable)
+cpdef add(Variable a, Variable b)
+cpdef activation(Variable x, kind, slope=*)
+cpdef pool(Variable x, window)
+@cython.locals(earlier=Recipe)
+cpdef dropout(Variable x, mask)

@@ -1,0 +1,1 @@
+from rushlight._autograd.variable cimport Variable
