@@ -77,14 +77,15 @@ def seconds_per_step_of_two_processes(network: str) -> float:
         process.join()
         if process.exitcode:
             raise RuntimeError(f"a training process exited with {process.exitcode}")
-    return statistics.mean(times.get() for _ in processes)
+    return statistics.fmean([times.get() for _ in processes])
 
 
 def main() -> int:
     print(f"{'network':8}{'condition':20}{'ms':>8}{'slowdown':>10}{'limit':>7}")
     passed = True
     for network in NETWORKS:
-        usual = seconds_per_step(training_step(network))
+        # The best of two, since a cold start would flatter every other row.
+        usual = min(seconds_per_step(training_step(network)) for _ in range(2))
         rows = [("usual", usual, 1.0)]
         for part in ("weights", "gradients", "moments"):
             rows.append((f"denormal {part}", seconds_per_step(training_step(network, part)), 1.5))

@@ -34,9 +34,9 @@ def instruction_set(request):
     _native.use_instruction_set(previous)
 
 
-@pytest.fixture(params=["im2col", "winograd"])
+@pytest.fixture(params=["auto", "im2col", "winograd"])
 def convolution(request):
-    """Runs the test once with each algorithm forced wherever it applies."""
+    """Runs the test with the usual choice of algorithm, then with each forced wherever it applies."""
     _native.use_convolution(request.param)
     yield request.param
     _native.use_convolution("auto")

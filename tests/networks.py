@@ -63,6 +63,10 @@ NETWORKS = {
         ],
         (9, 3, 33, 31),
     ),
+    "text": (
+        lambda: [nn.Conv2d(1, 3, 1), nn.Conv2d(3, 20, (3, 64)), nn.ReLU(), *head(20)],
+        (21, 1, 30, 64),
+    ),
     "signal": (
         lambda: [nn.Conv1d(2, 9, 7), nn.ReLU(), nn.MaxPool1d(4), nn.AdaptiveAvgPool1d(3), nn.Flatten()],
         (2, 2, 20_000),

@@ -53,6 +53,8 @@ def write(program, x, random):
         ]
     )
     doubts = [near_zero(x.runs)] * ("relu" in source)
+    if x.base is not x and x.tracked and x.base.node.keeper is not None:
+        program.scopes.pop("torch", None)  # where `retain_grad` on the base then misses gradients, or crashes
     program.model.assign(x, program.model.apply(function, inputs, blurs=False, doubts=doubts))
     program.run(source.format(x.name, other.name))
     program.written = True

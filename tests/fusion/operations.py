@@ -26,11 +26,13 @@ def new_input(program, random, shape=None):
     tracked = random.random() < 0.5
     value = leaf(array, tracked)
     if random.random() < 0.7:
-        return program.name(f"rl.tensor({source}, requires_grad={tracked})", value)
-    name = program.new_name("array")
-    program.run(f"{name} = {source}")
-    program.arrays[name] = value
-    return program.name(f"rl.from_numpy({name}).requires_grad_({tracked})", value)
+        source = f"rl.tensor({source}, requires_grad={tracked})"
+    else:
+        name = program.new_name("array")
+        program.run(f"{name} = {source}")
+        program.arrays[name] = value
+        source = f"rl.from_numpy({name}).requires_grad_({tracked})"
+    return program.name(source, value, in_torch=source)
 
 
 def partner(program, random, shape):
@@ -119,7 +121,9 @@ def batch_norm(program, x, random):
             reference.running_statistics, *(program.model.rounded(v.runs) for v in (x, mean, variance))
         )
         mean.memory, variance.memory = map(np.array, zip(*moved, strict=True))
-    program.name(f"{layer.name}({x.name})", result)
+    # PyTorch 2.13 gets the weight's gradient wrong for some permuted inputs with an axis of size 1.
+    dense = f"{x.name}.clone(memory_format=rl.contiguous_format)"
+    program.name(f"{layer.name}({x.name})", result, in_torch=f"{layer.name}({dense})")
 
 
 def activation(program, x, random):

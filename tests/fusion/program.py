@@ -67,7 +67,9 @@ class Program:
 
     def name(self, source, value, in_torch=None):
         value.name = self.new_name("v")
-        self.run(f"{value.name} = {source}", in_torch and f"{value.name} = {in_torch}")
+        # Some of PyTorch's results are views of a temporary, whose hooks do not survive a write.
+        in_torch = in_torch or (f"({source}).clone()" if value.base is value else source)
+        self.run(f"{value.name} = {source}", f"{value.name} = {in_torch}")
         assert self.evaluate(f"{value.name}.shape, {value.name}.requires_grad") == (
             value.shape,
             value.tracked,

@@ -18,7 +18,7 @@ def test_every_binding_with_arguments_is_covered():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory through /proc")
-@pytest.mark.parametrize("algorithm", ["im2col", "winograd"])
+@pytest.mark.parametrize("algorithm", ["auto", "im2col", "winograd"])
 def test_spoilt_arguments_never_crash_or_hang(algorithm):
     calls = run_python(
         f"import native_calls; native_calls.main({algorithm!r})",

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reference
@@ -19,7 +19,7 @@ from checks import (
     pairs,
     summation_bounds,
 )
-from rushlight import _fusion
+from rushlight import _fusion, _native
 from rushlight.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -167,6 +167,23 @@ def test_one_dimension(inputs, outputs, kernel, stride, padding, dilation, rng):
     arrays = [normal(rng, 2, inputs, rng.integers(19, 60)), normal(rng, outputs, inputs, kernel)]
     function = partial(F.conv1d, stride=stride, padding=padding, dilation=dilation)
     check(function, exact, arrays, rng, summation_bounds(exact, arrays))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@settings(max_examples=settings().max_examples // 5)
+@given(data=st.data(), rng=generators)
+def test_the_input_gradient_adds_to_one_already_gathered(convolution, family, data, rng):
+    case = data.draw(FAMILIES[family])
+    options = {name: case[name] for name in ("stride", "padding", "dilation", "groups")}
+    geometry = (*case["stride"], *case["padding"], *case["dilation"], case["groups"])
+    x, earlier = normal(rng, 2, *case["shape"])
+    weight = normal(rng, case["outputs"], x.shape[1] // case["groups"], *case["kernel"])
+    result, backward = reference.conv(x, weight, **options)
+    upstream, total = normal(rng, *result.shape), _native.channels_last(earlier, True)
+    grad = _native.conv_backward(x, weight, geometry, None, upstream, [True, False, False], total)[0]
+    assert grad is total
+    bound = winograd_bounds(x, weight)(upstream, [result, grad])[1] + 8 * EPS * abs(earlier)
+    assert_within(grad, backward(upstream)[0] + earlier, bound)
 
 
 @given(pairs(1, 6), pairs(1, 2), generators)

@@ -81,6 +81,20 @@ def test_a_non_finite_gradient_stays_in_its_receptive_field(convolution, layer, 
         assert_same_places_are_finite(*pair)
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_non_finite_gradient_under_a_kernel_as_wide_as_the_image(convolution, groups):
+    rng = np.random.default_rng(0)
+    x, weight, upstream = (
+        normal(rng, 2, 2, 9, 30),
+        normal(rng, 6, 2 // groups, 3, 30),
+        normal(rng, 2, 6, 7, 1),
+    )
+    upstream[1, 2, 4, 0] = INF
+    grads = differentiate(partial(F.conv2d, groups=groups), [x, weight], upstream)[1:]
+    for pair in zip(grads, reference.conv(x, weight, groups=groups)[1](upstream), strict=True):
+        assert_same_places_are_finite(*pair)
+
+
 @each_layer
 def test_an_infinite_weight_reaches_one_channel_and_keeps_its_sign(convolution, layer):
     x, weight, function, exact = convolution_case(layer)

@@ -74,10 +74,25 @@ def test_threadpoolctl_is_obeyed():
     assert run_python(source, OMP_NUM_THREADS=3).splitlines() == ["1 0", "3 2"]
 
 
-def test_the_thread_count_holds_on_new_threads(set_threads):
-    set_threads(5)
+def test_the_thread_count_is_one_for_the_process(set_threads):
+    set_threads(3)
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(rl.get_num_threads).result() == 5
+        assert pool.submit(rl.get_num_threads).result() == 3
+        pool.submit(set_threads, 5).result()
+    assert rl.get_num_threads() == 5
+
+
+def test_threadpoolctl_limits_a_raised_thread_count():
+    pytest.importorskip("threadpoolctl")
+    source = """
+        import threadpoolctl, rushlight as rl
+
+        rl.set_num_threads(8)
+        with threadpoolctl.threadpool_limits(2):
+            print(rl.get_num_threads())
+        print(rl.get_num_threads())
+    """
+    assert run_python(source, OMP_NUM_THREADS=2).split() == ["2", "8"]
 
 
 @pytest.mark.parametrize("environment", [{"OMP_THREAD_LIMIT": 2}, {"OMP_DYNAMIC": "true"}], ids=str)
