@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from contenders import CONTENDERS
 from race import batches, load
-
 from rushlight import _native
 
 Calls = list[tuple[str, float]]
@@ -49,7 +49,9 @@ def main() -> None:
         step, stream = CONTENDERS["rushlight"](workload, not args.infer), batches(workload)
         calls: Calls = []
 
-        def run_steps(step: Any = step, stream: Any = stream, calls: Calls = calls) -> list[tuple[float, Calls]]:
+        def run_steps(
+            step: Any = step, stream: Any = stream, calls: Calls = calls
+        ) -> list[tuple[float, Calls]]:
             steps, end = [], time.perf_counter() + args.seconds
             while len(steps) < 3 or time.perf_counter() < end:
                 batch, start = next(stream), time.perf_counter()

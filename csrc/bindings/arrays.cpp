@@ -44,7 +44,8 @@ py::array tracked_view(py::handle value) {
   // NumPy makes a view of a view refer to the first owner, unless a base that is no array is in the way.
   const py::array array = as_array(value);
   const Shape shape(array.shape(), array.ndim());
-  py::array view(array.dtype(), shape, Shape(array.strides(), shape.size()), array.data(), py::make_tuple(array));
+  py::array view(array.dtype(), shape, Shape(array.strides(), shape.size()), array.data(),
+                 py::make_tuple(array));
   if (!array.writeable()) view.attr("setflags")(false);
   return view;
 }
@@ -53,7 +54,8 @@ py::array tracked_view(py::handle value) {
 
 Sizes Sizes::of(Shape shape) {
   Sizes result{.count = shape.size()};
-  if (shape.size() > result.sizes.size()) throw py::value_error("expected at most 4 dimensions, got shape " + text(shape));
+  if (shape.size() > result.sizes.size())
+    throw py::value_error("expected at most 4 dimensions, got shape " + text(shape));
   std::ranges::copy(shape, result.sizes.begin());
   return result;
 }
@@ -62,7 +64,8 @@ Sizes Sizes::from_tuple(py::handle tuple) {
   if (!py::isinstance<py::tuple>(tuple)) throw py::type_error("a shape must be a tuple");
   Sizes result;
   for (const py::handle size : tuple) {
-    if (result.count == result.sizes.size()) throw py::value_error("expected at most 4 dimensions, got shape " + std::string(py::str(tuple)));
+    if (result.count == result.sizes.size())
+      throw py::value_error("expected at most 4 dimensions, got shape " + std::string(py::str(tuple)));
     result.sizes[result.count++] = in_range(size, 0, Index{1} << 48, "a size");
   }
   return result;
@@ -79,8 +82,10 @@ std::string text(Shape shape) { return py::str(to_tuple(shape)); }
 bool same(Shape a, Shape b) { return std::ranges::equal(a, b); }
 
 Images images_of(float* data, Shape shape) {
-  if (shape.size() < 2 || shape.size() > 4) throw py::value_error("expected (N, C), (N, C, W) or (N, C, H, W), got shape " + text(shape));
-  return Images::dense(data, shape[0], shape.size() == 4 ? shape[2] : 1, shape.size() > 2 ? shape.back() : 1, shape[1]);
+  if (shape.size() < 2 || shape.size() > 4)
+    throw py::value_error("expected (N, C), (N, C, W) or (N, C, H, W), got shape " + text(shape));
+  return Images::dense(data, shape[0], shape.size() == 4 ? shape[2] : 1, shape.size() > 2 ? shape.back() : 1,
+                       shape[1]);
 }
 
 Floats::Floats(py::array array)
@@ -103,7 +108,8 @@ Floats Floats::from(py::handle value) {
 Floats Floats::shaped(py::handle value, Shape shape, const char* what, Layout layout) {
   const py::array array = as_array(value);
   const Shape actual(array.shape(), array.ndim());
-  if (!same(actual, shape)) throw py::value_error(std::string(what) + " has shape " + text(actual) + ", expected " + text(shape));
+  if (!same(actual, shape))
+    throw py::value_error(std::string(what) + " has shape " + text(actual) + ", expected " + text(shape));
   return dense(value, layout);
 }
 
@@ -119,7 +125,8 @@ Floats Floats::empty(Shape shape, Layout layout) {
     bytes *= shape[axis];
   }
   void* memory = pool_acquire(bytes);
-  const py::capsule owner(memory, nullptr, [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
+  const py::capsule owner(memory, nullptr,
+                          [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
   return Floats(py::array(py::dtype::of<float>(), shape, std::move(strides), memory, owner));
 }
 
@@ -141,7 +148,9 @@ Floats Floats::copy(Layout layout) const {
     const Index channels = shape_[1];
     const Index pixels = size_ / (shape_[0] * channels);
     const bool to_last = layout == Layout::kChannelsLast;
-    run(size_, [&](const Kernels& k) { k.transpose(data_, result.data_, shape_[0], to_last ? channels : pixels, to_last ? pixels : channels); });
+    run(size_, [&](const Kernels& k) {
+      k.transpose(data_, result.data_, shape_[0], to_last ? channels : pixels, to_last ? pixels : channels);
+    });
   } else if (shape_.size() == 2 && stride(0) == 1 && stride(1) == shape_[0]) {
     run(size_, [&](const Kernels& k) { k.transpose(data_, result.data_, 1, shape_[1], shape_[0]); });
   } else {
@@ -160,7 +169,8 @@ void Updated::write_back() const {
 }
 
 py::array as_array(py::handle value) {
-  if (!py::isinstance<py::array>(value)) throw py::type_error(std::string("expected a NumPy array, got ") + Py_TYPE(value.ptr())->tp_name);
+  if (!py::isinstance<py::array>(value))
+    throw py::type_error(std::string("expected a NumPy array, got ") + Py_TYPE(value.ptr())->tp_name);
   return py::reinterpret_borrow<py::array>(value);
 }
 
@@ -192,7 +202,8 @@ bool to_bool(py::handle value) {
 Index in_range(py::handle value, Index lowest, Index highest, const char* what) {
   const Index result = to_index(value);
   if (result < lowest || result > highest) {
-    throw py::value_error(std::string(what) + " must be from " + std::to_string(lowest) + " to " + std::to_string(highest) + ", got " + std::to_string(result));
+    throw py::value_error(std::string(what) + " must be from " + std::to_string(lowest) + " to " +
+                          std::to_string(highest) + ", got " + std::to_string(result));
   }
   return result;
 }

@@ -59,7 +59,9 @@ class Floats {
   [[nodiscard]] Floats as(Layout layout) const { return is(layout) ? *this : copy(layout); }
   [[nodiscard]] Floats copy(Layout layout) const;
   // The layout that costs no copy, if either does.
-  [[nodiscard]] Layout nearest_layout() const { return is(Layout::kChannelsLast) ? Layout::kChannelsLast : Layout::kRowMajor; }
+  [[nodiscard]] Layout nearest_layout() const {
+    return is(Layout::kChannelsLast) ? Layout::kChannelsLast : Layout::kRowMajor;
+  }
 
   explicit operator bool() const { return static_cast<bool>(array_); }
   [[nodiscard]] float* data() const { return data_; }

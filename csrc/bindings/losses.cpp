@@ -13,7 +13,9 @@ Enum named(std::string_view name, const std::array<std::string_view, Count>& nam
   return static_cast<Enum>(found - names.begin());
 }
 
-Reduction to_reduction(std::string_view name) { return named<Reduction, 3>(name, {"none", "mean", "sum"}, "reduction; use 'none', 'mean' or 'sum'"); }
+Reduction to_reduction(std::string_view name) {
+  return named<Reduction, 3>(name, {"none", "mean", "sum"}, "reduction; use 'none', 'mean' or 'sum'");
+}
 
 py::tuple reduced(const Floats& losses, double value, const Floats& grad) {
   if (losses) return py::make_tuple(losses.object(), grad.object());
@@ -38,22 +40,27 @@ py::object softmax_backward(py::handle result_array, py::handle grad_array, bool
   const Floats result = Floats::dense(result_array);
   const Floats grad = Floats::shaped(grad_array, result.shape(), "the gradient");
   const Floats x_grad = Floats::empty(result.shape());
-  run(result.size(), [&](const Kernels& k) { k.softmax_backward(last_axis(result), grad.data(), log, x_grad.data()); });
+  run(result.size(),
+      [&](const Kernels& k) { k.softmax_backward(last_axis(result), grad.data(), log, x_grad.data()); });
   return x_grad.object();
 }
 
 void check_probabilities(const Floats& values, const char* what, bool allow_nan) {
-  const auto outside = [=](float value) { return (value < 0) | (value > 1) | (!allow_nan & (value != value)); };
+  const auto outside = [=](float value) {
+    return (value < 0) | (value > 1) | (!allow_nan & (value != value));
+  };
   const std::span<const float> all(values.data(), values.size());
   int any = 0;  // a loop with no exit, which the compiler vectorises
   for (const float value : all) any |= outside(value);
   if (any != 0) {
-    throw py::value_error(std::string(what) + " must be from 0 to 1, got " + std::string(py::str("{:.7g}").format(*std::ranges::find_if(all, outside))));
+    throw py::value_error(std::string(what) + " must be from 0 to 1, got " +
+                          std::string(py::str("{:.7g}").format(*std::ranges::find_if(all, outside))));
   }
 }
 
-py::tuple pointwise_loss(std::string_view kind_name, py::handle x_array, py::handle target_array, py::handle weight_array,
-                         py::handle pos_weight_array, std::string_view reduction_name, bool with_grad) {
+py::tuple pointwise_loss(std::string_view kind_name, py::handle x_array, py::handle target_array,
+                         py::handle weight_array, py::handle pos_weight_array,
+                         std::string_view reduction_name, bool with_grad) {
   const auto kind = named<Loss, 4>(kind_name, {"bce_with_logits", "bce", "mse", "l1"}, "loss");
   const Reduction reduction = to_reduction(reduction_name);
   const Floats given = Floats::from(x_array);
@@ -69,39 +76,53 @@ py::tuple pointwise_loss(std::string_view kind_name, py::handle x_array, py::han
   const double scale = reduction == Reduction::kMean ? 1 / static_cast<double>(x.size()) : 1;
   double sum = 0;
   run(x.size(), [&](const Kernels& k) {
-    sum = k.pointwise_loss({kind, x.size(), x.data(), target.data(), weight.data(), pos_weight.data(), losses.data(), grad.data(), static_cast<float>(scale)});
+    sum = k.pointwise_loss({kind, x.size(), x.data(), target.data(), weight.data(), pos_weight.data(),
+                            losses.data(), grad.data(), static_cast<float>(scale)});
   });
   return reduced(losses, sum * scale, grad);
 }
 
-py::tuple class_loss(py::handle x_array, py::handle label_array, py::handle weight_array, std::int64_t ignore_index,
-                     double smoothing, bool softmax, std::string_view reduction_name, bool with_grad) {
+py::tuple class_loss(py::handle x_array, py::handle label_array, py::handle weight_array,
+                     std::int64_t ignore_index, double smoothing, bool softmax,
+                     std::string_view reduction_name, bool with_grad) {
   const Reduction reduction = to_reduction(reduction_name);
   const Floats x = Floats::dense(x_array);
   const py::array given = as_array(label_array);
   if (x.shape().size() != 2 || given.ndim() != 1 || given.size() != x.shape()[0]) {
-    throw py::value_error("expected scores (N, C) and labels (N,), got " + text(x.shape()) + " and " + text(Shape(given.shape(), given.ndim())));
+    throw py::value_error("expected scores (N, C) and labels (N,), got " + text(x.shape()) + " and " +
+                          text(Shape(given.shape(), given.ndim())));
   }
   if (std::string_view("biu").find(given.dtype().kind()) == std::string_view::npos) {
     throw py::type_error("class labels must be integers, got " + std::string(py::str(given.dtype())));
   }
-  if (!(smoothing >= 0 && smoothing <= (softmax ? 1 : 0))) throw py::value_error("label_smoothing must be from 0 to 1, and needs softmax");
-  const py::array_t<std::int64_t, py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_> labels(given);
+  if (!(smoothing >= 0 && smoothing <= (softmax ? 1 : 0)))
+    throw py::value_error("label_smoothing must be from 0 to 1, and needs softmax");
+  const py::array_t<std::int64_t,
+                    py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_>
+      labels(given);
   const Index classes = x.shape()[1];
   const Floats weight = Floats::optional(weight_array, x.shape().last(1), "the class weight");
   double total_weight = 0;
   for (const std::int64_t label : std::span(labels.data(), labels.size())) {
     if (label == ignore_index) continue;
     if (label < 0 || label >= classes) {
-      throw py::value_error("class label " + std::to_string(label) + " is out of range for " + std::to_string(classes) + " classes");
+      throw py::value_error("class label " + std::to_string(label) + " is out of range for " +
+                            std::to_string(classes) + " classes");
     }
     total_weight += weight ? weight.data()[label] : 1;
   }
   const Floats losses = Floats::empty_if(reduction == Reduction::kNone, x.shape().first(1));
   const Floats grad = Floats::empty_if(with_grad, x.shape());
   const double scale = reduction == Reduction::kMean ? 1 / total_weight : 1;
-  const ClassLoss args{{x.data(), x.shape()[0], classes, classes}, labels.data(), ignore_index, softmax, static_cast<float>(smoothing),
-                       weight.data(), losses.data(), grad.data(), static_cast<float>(scale)};
+  const ClassLoss args{{x.data(), x.shape()[0], classes, classes},
+                       labels.data(),
+                       ignore_index,
+                       softmax,
+                       static_cast<float>(smoothing),
+                       weight.data(),
+                       losses.data(),
+                       grad.data(),
+                       static_cast<float>(scale)};
   double sum = 0;
   run(x.size(), [&](const Kernels& k) { sum = k.class_loss(args); });
   return reduced(losses, sum * scale, grad);

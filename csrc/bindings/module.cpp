@@ -6,21 +6,27 @@ namespace {
 
 constexpr Index kMostThreads = 1024;
 
-py::object warp(py::handle image_array, py::handle transform_array, py::handle height, py::handle width, py::handle scale_array, py::handle shift_array) {
+py::object warp(py::handle image_array, py::handle transform_array, py::handle height, py::handle width,
+                py::handle scale_array, py::handle shift_array) {
   constexpr Index kLongestSide = 40'000;  // pixel numbers are 32-bit
   const bool bytes = py::isinstance<py::array_t<std::uint8_t>>(image_array);
   const py::array images = as_array(bytes ? image_array : Floats::from(image_array).object());
   const Shape shape(images.shape(), images.ndim());
   if (shape.size() != 4 || std::max(shape[2], shape[3]) > kLongestSide) {
-    throw py::value_error("expected images (N, C, H, W) with sides of at most 40000, got shape " + text(shape));
+    throw py::value_error("expected images (N, C, H, W) with sides of at most 40000, got shape " +
+                          text(shape));
   }
   const Floats transforms = Floats::shaped(transform_array, Sizes{{shape[0], 2, 3}, 3}, "transforms");
   const Floats scale = Floats::shaped(scale_array, shape.subspan(1, 1), "scale");
   const Floats shift = Floats::shaped(shift_array, shape.subspan(1, 1), "shift");
-  const Sizes size{{shape[0], shape[1], in_range(height, 1, kLongestSide, "the height"), in_range(width, 1, kLongestSide, "the width")}, 4};
+  const Sizes size{{shape[0], shape[1], in_range(height, 1, kLongestSide, "the height"),
+                    in_range(width, 1, kLongestSide, "the width")},
+                   4};
   const Floats result = Floats::empty(size, Layout::kChannelsLast);
-  Warp args{images.data(), bytes, shape[2], shape[3], {}, transforms.data(), scale.data(), shift.data(), result.images()};
-  for (std::size_t axis = 0; axis < 4; ++axis) args.strides[axis] = images.strides()[axis] / images.itemsize();
+  Warp args{images.data(),     bytes,        shape[2],     shape[3],       {},
+            transforms.data(), scale.data(), shift.data(), result.images()};
+  for (std::size_t axis = 0; axis < 4; ++axis)
+    args.strides[axis] = images.strides()[axis] / images.itemsize();
   run(result.size(), [&](const Kernels& k) { k.warp(args); });
   return result.object();
 }
@@ -39,7 +45,8 @@ void bind_runtime(py::module_& module) {
   });
   module.def("pool_statistics", [] {
     const PoolStatistics now = pool_statistics();
-    return py::dict(py::arg("allocations") = now.allocations, py::arg("in_use") = now.in_use, py::arg("idle") = now.idle);
+    return py::dict(py::arg("allocations") = now.allocations, py::arg("in_use") = now.in_use,
+                    py::arg("idle") = now.idle);
   });
 }
 

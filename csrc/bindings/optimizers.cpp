@@ -59,12 +59,14 @@ void optimizer_step(std::string_view name, py::handle settings, const py::list& 
     for (std::size_t i = 0; i < rule.states; ++i) {
       const py::handle state = item(fields, static_cast<Index>(3 + i));
       if (state.is_none() && i < rule.required) throw py::value_error("the optimizer's state is incomplete");
-      if (!state.is_none()) slot.state[i] = updated.emplace_back(state, shape, "the optimizer's state").data();
+      if (!state.is_none())
+        slot.state[i] = updated.emplace_back(state, shape, "the optimizer's state").data();
     }
     if (rule.required > 0) {
       const py::array step = as_array(item(fields, 2));
       if (step.size() != 1) throw py::value_error("the step count must be one number");
-      counters.push_back(updated.emplace_back(step, Shape(step.shape(), step.ndim()), "the step count").data());
+      counters.push_back(
+          updated.emplace_back(step, Shape(step.shape(), step.ndim()), "the step count").data());
       slot.step = *counters.back() + 1.0;
     }
     values += slot.size;

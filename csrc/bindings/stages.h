@@ -19,7 +19,8 @@ class Stages {
 
   // An array of the source's or the result's shape, as the chain's kernels see it.
   [[nodiscard]] Images view(const Floats& array) const {
-    return chain.pointwise.norm || pools() ? array.images() : Images::dense(array.data(), array.size(), 1, 1, 1);
+    return chain.pointwise.norm || pools() ? array.images()
+                                           : Images::dense(array.data(), array.size(), 1, 1, 1);
   }
 
   Chain chain;

@@ -17,8 +17,11 @@ class WeightCache {
     if (!py::isinstance<WeightCache>(cache)) throw py::type_error("expected a WeightCache or None");
     auto& self = cache.cast<WeightCache&>();
     const py::array array = as_array(weight);
-    Identity identity{&kernels(), array.data(), array.dtype().num(), conv.groups, conv.rows.stride, conv.columns.stride, {}};
-    for (py::ssize_t axis = 0; axis < array.ndim(); ++axis) identity.axes.at(axis) = {array.shape()[axis], array.strides()[axis]};
+    Identity identity{&kernels(),  array.data(),     array.dtype().num(),
+                      conv.groups, conv.rows.stride, conv.columns.stride,
+                      {}};
+    for (py::ssize_t axis = 0; axis < array.ndim(); ++axis)
+      identity.axes.at(axis) = {array.shape()[axis], array.strides()[axis]};
     if (!self.forms_ || self.identity_ != identity) {
       self.identity_ = identity;
       self.forms_ = std::make_shared<WeightForms>();
@@ -51,26 +54,32 @@ struct Rows {
     array = strided ? values : values.as(Layout::kRowMajor);
     Index rows = 1;
     for (const py::ssize_t size : shape.first(shape.size() - 1)) rows *= size;
-    matrix = {array.data(), rows, shape.back(), strided ? array.stride(0) : shape.back(), strided ? array.stride(1) : 1};
+    matrix = {array.data(), rows, shape.back(), strided ? array.stride(0) : shape.back(),
+              strided ? array.stride(1) : 1};
     if (matrix.columns == 1) matrix.column_stride = 1;
     if (matrix.rows == 1 && matrix.column_stride != 1) matrix.row_stride = 1;
   }
 };
 
-Index product_size(const Matrix& a, const Matrix& b) { return a.rows * b.columns * (1 + a.columns / 64) + a.columns * b.columns; }
+Index product_size(const Matrix& a, const Matrix& b) {
+  return a.rows * b.columns * (1 + a.columns / 64) + a.columns * b.columns;
+}
 
 py::object matmul(py::handle a_array, py::handle b_array) {
   const Floats a = Floats::from(a_array);
   const Floats b = Floats::from(b_array);
   const std::size_t rank = a.shape().size();
-  if (rank < 2 || rank > 3 || b.shape().size() != rank || a.shape().back() != b.shape()[rank - 2] || (rank == 3 && a.shape()[0] != b.shape()[0])) {
-    throw py::value_error("matmul: shapes " + text(a.shape()) + " and " + text(b.shape()) + " cannot be multiplied");
+  if (rank < 2 || rank > 3 || b.shape().size() != rank || a.shape().back() != b.shape()[rank - 2] ||
+      (rank == 3 && a.shape()[0] != b.shape()[0])) {
+    throw py::value_error("matmul: shapes " + text(a.shape()) + " and " + text(b.shape()) +
+                          " cannot be multiplied");
   }
   Sizes shape = Sizes::of(a.shape());
   shape.sizes[rank - 1] = b.shape().back();
   const Floats result = Floats::empty(shape);
   const auto matrix = [&](const Floats& x, Index i) {
-    return Matrix{x.data() + i * x.stride(0), x.shape()[rank - 2], x.shape().back(), x.stride(rank - 2), x.stride(rank - 1)};
+    return Matrix{x.data() + i * x.stride(0), x.shape()[rank - 2], x.shape().back(), x.stride(rank - 2),
+                  x.stride(rank - 1)};
   };
   const Index count = result.size() == 0 ? 0 : (rank == 3 ? a.shape()[0] : 1);
   const Index each = count == 0 ? 0 : product_size(matrix(a, 0), matrix(b, 0));
@@ -85,40 +94,50 @@ py::object matmul(py::handle a_array, py::handle b_array) {
   return result.object();
 }
 
-Shape shape_of(py::handle array) { return {as_array(array).shape(), static_cast<std::size_t>(as_array(array).ndim())}; }
+Shape shape_of(py::handle array) {
+  return {as_array(array).shape(), static_cast<std::size_t>(as_array(array).ndim())};
+}
 
 std::vector<py::ssize_t> linear_shape(py::handle x_array, py::handle weight_array, py::handle bias) {
   const Shape x = shape_of(x_array);
   const Shape weight = shape_of(weight_array);
-  if (weight.size() != 2) throw py::value_error("the weight must be (out_features, in_features), got shape " + text(weight));
+  if (weight.size() != 2)
+    throw py::value_error("the weight must be (out_features, in_features), got shape " + text(weight));
   if (x.empty() || x.back() != weight[1]) {
-    throw py::value_error("got an input of shape " + text(x) + ", expected (..., " + std::to_string(weight[1]) + ")");
+    throw py::value_error("got an input of shape " + text(x) + ", expected (..., " +
+                          std::to_string(weight[1]) + ")");
   }
   if (!bias.is_none() && !same(shape_of(bias), weight.first(1))) {
-    throw py::value_error("the bias has shape " + text(shape_of(bias)) + ", expected " + text(weight.first(1)));
+    throw py::value_error("the bias has shape " + text(shape_of(bias)) + ", expected " +
+                          text(weight.first(1)));
   }
   std::vector<py::ssize_t> shape(x.begin(), x.end());
   shape.back() = weight[0];
   return shape;
 }
 
-py::object linear_forward(py::handle x_array, py::handle weight_array, py::handle bias_array, py::handle after, py::handle cache) {
+py::object linear_forward(py::handle x_array, py::handle weight_array, py::handle bias_array,
+                          py::handle after, py::handle cache) {
   const auto shape = linear_shape(x_array, weight_array, bias_array);
-  if (shape.size() != 2 && !after.is_none()) throw py::value_error("stages follow a linear layer only on (N, features)");
+  if (shape.size() != 2 && !after.is_none())
+    throw py::value_error("stages follow a linear layer only on (N, features)");
   const Floats result = Floats::empty(shape);
   const Rows x(Floats::from(x_array));
   const Rows weight(Floats::from(weight_array));
   const Floats bias = bias_array.is_none() ? Floats() : Floats::dense(bias_array);
   const Stages stages(after, shape, Layout::kRowMajor);
   const auto forms = WeightCache::forms_of(cache, weight_array, {});
-  const Gemm args{x.matrix, weight.matrix.transposed(), result.data(), bias.data(), stages.chain.pointwise, forms.get()};
+  const Gemm args{x.matrix,    weight.matrix.transposed(), result.data(),
+                  bias.data(), stages.chain.pointwise,     forms.get()};
   run(product_size(args.a, args.b), [&](const Kernels& k) { k.gemm(args); });
   return result.object();
 }
 
-py::tuple linear_backward(py::handle x_array, py::handle weight_array, py::handle grad_array, const py::sequence& need_list) {
+py::tuple linear_backward(py::handle x_array, py::handle weight_array, py::handle grad_array,
+                          const py::sequence& need_list) {
   const auto needs = to_needs<3>(need_list);
-  const Rows grad(Floats::shaped(grad_array, linear_shape(x_array, weight_array, py::none()), "the gradient"));
+  const Rows grad(
+      Floats::shaped(grad_array, linear_shape(x_array, weight_array, py::none()), "the gradient"));
   const Rows x(Floats::from(x_array));
   const Rows weight(Floats::from(weight_array));
   const Floats x_grad = Floats::empty_if(needs[0], x.array.shape());
@@ -127,7 +146,9 @@ py::tuple linear_backward(py::handle x_array, py::handle weight_array, py::handl
   run(product_size(grad.matrix, weight.matrix), [&](const Kernels& k) {
     if (x_grad) k.gemm({grad.matrix, weight.matrix, x_grad.data()});
     if (weight_grad) k.gemm({grad.matrix.transposed(), x.matrix, weight_grad.data()});
-    if (bias_grad) k.channel_sums(Images::dense(grad.array.data(), grad.matrix.rows, 1, 1, grad.matrix.columns), bias_grad.data());
+    if (bias_grad)
+      k.channel_sums(Images::dense(grad.array.data(), grad.matrix.rows, 1, 1, grad.matrix.columns),
+                     bias_grad.data());
   });
   return py::make_tuple(x_grad.object(), weight_grad.object(), bias_grad.object());
 }
@@ -136,23 +157,31 @@ py::tuple linear_backward(py::handle x_array, py::handle weight_array, py::handl
 Sizes read_geometry(Shape x, Shape weight, py::handle geometry, Conv& conv) {
   const py::tuple fields = as_tuple(geometry, 9, "a geometry");
   if (weight.size() < 3 || weight.size() > 4 || std::ranges::count(weight, 0) > 0) {
-    throw py::value_error("the weight must be (out_channels, in_channels / groups, kernel sizes), none empty, got shape " + text(weight));
+    throw py::value_error(
+        "the weight must be (out_channels, in_channels / groups, kernel sizes), none empty, got shape " +
+        text(weight));
   }
   conv.groups = in_range(item(fields, 8), 1, kLargestStep, "groups");
   if (weight[0] % conv.groups != 0) {
-    throw py::value_error(std::to_string(weight[0]) + " output channels are not divisible by " + std::to_string(conv.groups) + " groups");
+    throw py::value_error(std::to_string(weight[0]) + " output channels are not divisible by " +
+                          std::to_string(conv.groups) + " groups");
   }
-  if (std::ranges::max(weight) > 128 * kLargestStep) throw py::value_error("a weight of shape " + text(weight) + " is too large");
+  if (std::ranges::max(weight) > 128 * kLargestStep)
+    throw py::value_error("a weight of shape " + text(weight) + " is too large");
   if (x.size() != weight.size() || x[1] != weight[1] * conv.groups) {
-    throw py::value_error("got an input of shape " + text(x) + ", expected (N, " + std::to_string(weight[1] * conv.groups) + (weight.size() == 4 ? ", H, W)" : ", W)"));
+    throw py::value_error("got an input of shape " + text(x) + ", expected (N, " +
+                          std::to_string(weight[1] * conv.groups) +
+                          (weight.size() == 4 ? ", H, W)" : ", W)"));
   }
   const auto read_axis = [&](Index which, Index size, Index kernel, Axis& axis) {
-    axis = {kernel, in_range(item(fields, which), 1, kLargestStep, "stride"), in_range(item(fields, 2 + which), 0, kLargestStep, "padding"),
+    axis = {kernel, in_range(item(fields, which), 1, kLargestStep, "stride"),
+            in_range(item(fields, 2 + which), 0, kLargestStep, "padding"),
             in_range(item(fields, 6 + which), 1, kLargestStep, "dilation")};
     const Index padded = size + axis.padding + in_range(item(fields, 4 + which), 0, kLargestStep, "padding");
     if (size == 0 || padded < axis.reach()) {
-      throw py::value_error("a kernel of size " + text(weight.subspan(2)) + " with dilation " + std::to_string(axis.dilation) +
-                            " does not fit an input of shape " + text(x) + " with padding " + std::to_string(axis.padding));
+      throw py::value_error("a kernel of size " + text(weight.subspan(2)) + " with dilation " +
+                            std::to_string(axis.dilation) + " does not fit an input of shape " + text(x) +
+                            " with padding " + std::to_string(axis.padding));
     }
     return (padded - axis.reach()) / axis.stride + 1;
   };
@@ -184,14 +213,18 @@ struct ConvCall {
       throw py::value_error("only batch norm and an activation can come before a convolution");
     }
     double values = 1;
-    for (const py::ssize_t size : Shape(output)) values *= static_cast<double>(std::max<py::ssize_t>(size, 1));
+    for (const py::ssize_t size : Shape(output))
+      values *= static_cast<double>(std::max<py::ssize_t>(size, 1));
     if (values > 0x1p44) throw std::bad_alloc();
     conv.output = images_of(nullptr, output);
   }
 
-  [[nodiscard]] Index values() const { return conv.output.size() * (1 + weight.size() / conv.output.channels / 64) + weight.size(); }
+  [[nodiscard]] Index values() const {
+    return conv.output.size() * (1 + weight.size() / conv.output.channels / 64) + weight.size();
+  }
 
-  py::object forward(py::handle weight_array, py::handle bias_array, py::handle after_stages, py::handle cache, double* moments) const {
+  py::object forward(py::handle weight_array, py::handle bias_array, py::handle after_stages,
+                     py::handle cache, double* moments) const {
     const Floats bias = Floats::optional(bias_array, weight.shape().first(1), "the bias");
     const Stages after(after_stages, output, Layout::kChannelsLast);
     const Floats result = Floats::empty(after.result_shape(), Layout::kChannelsLast);
@@ -202,8 +235,8 @@ struct ConvCall {
   }
 };
 
-py::tuple conv_backward(py::handle x, py::handle weight, py::handle geometry, py::handle before, py::handle grad_array,
-                        const py::sequence& need_list, py::handle total_array) {
+py::tuple conv_backward(py::handle x, py::handle weight, py::handle geometry, py::handle before,
+                        py::handle grad_array, const py::sequence& need_list, py::handle total_array) {
   const auto needs = to_needs<3>(need_list);
   ConvCall call(x, weight, geometry, before);
   const Floats grad = Floats::shaped(grad_array, call.output, "the gradient", Layout::kChannelsLast);
@@ -211,7 +244,8 @@ py::tuple conv_backward(py::handle x, py::handle weight, py::handle geometry, py
   const Floats total = total_array.is_none() ? Floats() : Floats::from(total_array);
   const bool accumulates = needs[0] && total && total.object().is(total_array) && total.writable() &&
                            total.is(Layout::kChannelsLast) && same(total.shape(), call.x.shape());
-  const Floats x_grad = accumulates ? total : Floats::empty_if(needs[0], call.x.shape(), Layout::kChannelsLast);
+  const Floats x_grad =
+      accumulates ? total : Floats::empty_if(needs[0], call.x.shape(), Layout::kChannelsLast);
   const Floats weight_grad = Floats::empty_if(needs[1], call.weight.shape());
   const Floats bias_grad = Floats::empty_if(needs[2], call.weight.shape().first(1));
   run(call.values(), [&](const Kernels& k) {
@@ -235,7 +269,9 @@ void bind_weighted(py::module_& module) {
   py::class_<WeightCache>(module, "WeightCache").def(py::init<>());
   module.def("use_convolution", use_convolution);
   module.def("matmul", matmul);
-  module.def("linear_shape", [](py::handle x, py::handle weight, py::handle bias) { return to_tuple(linear_shape(x, weight, bias)); });
+  module.def("linear_shape", [](py::handle x, py::handle weight, py::handle bias) {
+    return to_tuple(linear_shape(x, weight, bias));
+  });
   module.def("linear_forward", linear_forward);
   module.def("linear_backward", linear_backward);
   module.def("conv_shape", [](py::handle x, py::handle weight, py::handle bias, py::handle geometry) {
@@ -243,14 +279,17 @@ void bind_weighted(py::module_& module) {
     const Sizes output = read_geometry(Sizes::from_tuple(x), Sizes::from_tuple(weight), geometry, conv);
     const Shape channels = Shape(output).subspan(1, 1);
     if (!bias.is_none() && !same(Sizes::from_tuple(bias), channels)) {
-      throw py::value_error("the bias has shape " + text(Sizes::from_tuple(bias)) + ", expected " + text(channels));
+      throw py::value_error("the bias has shape " + text(Sizes::from_tuple(bias)) + ", expected " +
+                            text(channels));
     }
     return to_tuple(output);
   });
-  module.def("conv_forward", [](py::handle x, py::handle weight, py::handle bias, py::handle geometry, py::handle before, py::handle after, py::handle cache) {
+  module.def("conv_forward", [](py::handle x, py::handle weight, py::handle bias, py::handle geometry,
+                                py::handle before, py::handle after, py::handle cache) {
     return ConvCall(x, weight, geometry, before).forward(weight, bias, after, cache, nullptr);
   });
-  module.def("conv_forward_with_moments", [](py::handle x, py::handle weight, py::handle bias, py::handle geometry, py::handle before, py::handle cache) {
+  module.def("conv_forward_with_moments", [](py::handle x, py::handle weight, py::handle bias,
+                                             py::handle geometry, py::handle before, py::handle cache) {
     const ConvCall call(x, weight, geometry, before);
     py::array_t<double> moments({Index{2}, call.conv.output.channels});
     return py::make_tuple(call.forward(weight, bias, py::none(), cache, moments.mutable_data()), moments);

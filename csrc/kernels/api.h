@@ -45,7 +45,16 @@ struct NormUpdate {
   float* coefficients = nullptr;  // the result, for Norm::data
 };
 
-enum class Activation : std::uint8_t { kIdentity, kRelu, kLeakyRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kSilu };
+enum class Activation : std::uint8_t {
+  kIdentity,
+  kRelu,
+  kLeakyRelu,
+  kSigmoid,
+  kTanh,
+  kGelu,
+  kGeluTanh,
+  kSilu
+};
 
 struct Dropout {
   bool active = false;
@@ -75,6 +84,13 @@ struct Axis {
   Index dilation = 1;
 
   [[nodiscard]] Index reach() const { return (kernel - 1) * dilation + 1; }
+
+  // The taps that meet one of `size` pixels when the first tap stands at `start`. May be reversed if none.
+  [[nodiscard]] Range taps_inside(Index start, Index size) const {
+    if (dilation == 1) return {std::max<Index>(-start, 0), std::min(kernel, size - start)};
+    return {ceil_div(std::max<Index>(-start, 0), dilation),
+            std::min(kernel, ceil_div(std::max<Index>(size - start, 0), dilation))};
+  }
 };
 
 struct Pooling {
@@ -130,10 +146,10 @@ class WeightForms {
 
 // result = after(a b + bias). `after` has no pooling.
 struct Gemm {
-  Matrix a;                      // (M, K)
-  Matrix b;                      // (K, N)
-  float* result = nullptr;       // (M, N), dense
-  const float* bias = nullptr;   // (N)
+  Matrix a;                     // (M, K)
+  Matrix b;                     // (K, N)
+  float* result = nullptr;      // (M, N), dense
+  const float* bias = nullptr;  // (N)
   Pointwise after;
   WeightForms* forms = nullptr;  // of `b`
 };
@@ -141,8 +157,8 @@ struct Gemm {
 enum class ConvAlgorithm : std::uint8_t { kAuto, kIm2col, kWinograd };
 
 struct Conv {
-  Images input;   // (N, H, W, C), dense
-  Images output;  // (N, OH, OW, O), dense; in backward, the gradient by it
+  Images input;                   // (N, H, W, C), dense
+  Images output;                  // (N, OH, OW, O), dense; in backward, the gradient by it
   const float* weight = nullptr;  // (O, C / groups, KH, KW)
   Axis rows;
   Axis columns;

@@ -45,10 +45,13 @@ RL_FLATTEN void resample(const Warp& args, const float* plane, const float* m, I
       const SignedBits corner = (xsimd::to_int(top) + 1) * stride + xsimd::to_int(left) + 1;
       Vec value = Vec::gather(plane, corner);
       if (xsimd::any((x != left) | (y != top))) {
-        value = blend(blend(value, Vec::gather(plane + 1, corner), x - left),
-                      blend(Vec::gather(plane + stride, corner), Vec::gather(plane + stride + 1, corner), x - left), y - top);
+        value = blend(
+            blend(value, Vec::gather(plane + 1, corner), x - left),
+            blend(Vec::gather(plane + stride, corner), Vec::gather(plane + stride + 1, corner), x - left),
+            y - top);
       }
-      store(to + row * result.width + column, xsimd::fma(value, Vec(args.scale[channel]), Vec(args.shift[channel])), lanes);
+      store(to + row * result.width + column,
+            xsimd::fma(value, Vec(args.scale[channel]), Vec(args.shift[channel])), lanes);
     });
   }
 }
@@ -73,7 +76,8 @@ void warp(const Warp& args) {
         }
         resample(args, bordered.data(), args.transforms + 6 * image, c, planes.data() + c * pixels);
       }
-      transpose_into({planes.data(), result.channels, pixels, pixels}, result.at(image, 0, 0), result.channels);
+      transpose_into({planes.data(), result.channels, pixels, pixels}, result.at(image, 0, 0),
+                     result.channels);
     }
   });
 }

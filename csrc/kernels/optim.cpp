@@ -34,7 +34,10 @@ struct Sgd {
   bool nesterov;
 
   Sgd(const OptimizerStep& args, double /*step*/)
-      : rate(splat(args.rate)), momentum(splat(args.momentum)), undamped(splat(1 - args.dampening)), nesterov(args.nesterov) {}
+      : rate(splat(args.rate)),
+        momentum(splat(args.momentum)),
+        undamped(splat(1 - args.dampening)),
+        nesterov(args.nesterov) {}
 
   [[nodiscard]] RL_INLINE Vec direction(Vec grad, const State& state) const {
     if (!state.has(0)) return grad;
@@ -70,7 +73,11 @@ struct Rmsprop {
   Vec rate, alpha, rest, momentum, eps;
 
   Rmsprop(const OptimizerStep& args, double /*step*/)
-      : rate(splat(args.rate)), alpha(splat(args.square_decay)), rest(splat(1 - args.square_decay)), momentum(splat(args.momentum)), eps(splat(args.eps)) {}
+      : rate(splat(args.rate)),
+        alpha(splat(args.square_decay)),
+        rest(splat(1 - args.square_decay)),
+        momentum(splat(args.momentum)),
+        eps(splat(args.eps)) {}
 
   [[nodiscard]] RL_INLINE Vec direction(Vec grad, const State& state) const {
     Vec variance = state.accumulate(0, alpha, rest * grad * grad);
@@ -96,7 +103,8 @@ RL_FLATTEN void update(const OptimizerStep& args, const OptimizerSlot slot, Rang
     const Vec value = load(slot.parameter + i, lanes);
     Vec grad = load(slot.grad + i, lanes) * sign;
     if (coupled) grad = xsimd::fma(value, decay, grad);
-    store(slot.parameter + i, xsimd::fnma(rule.direction(grad, {slot.state, i, lanes}), rule.rate, value * kept), lanes);
+    store(slot.parameter + i,
+          xsimd::fnma(rule.direction(grad, {slot.state, i, lanes}), rule.rate, value * kept), lanes);
   });
 }
 
@@ -113,7 +121,8 @@ void optimizer_step(const OptimizerStep& args) {
     total += args.slots[i].size;
   }
   parallel_for(first_task[slots], 3 * stream_cycles(total), [&](Index task) {
-    const Index i = std::upper_bound(first_task.data(), first_task.data() + slots, task) - first_task.data() - 1;
+    const Index i =
+        std::upper_bound(first_task.data(), first_task.data() + slots, task) - first_task.data() - 1;
     kByRule[args.rule](args, args.slots[i], Pieces{args.slots[i].size, kSpan}[task - first_task[i]]);
   });
 }

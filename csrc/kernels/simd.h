@@ -42,7 +42,8 @@ RL_INLINE Vec load(const float* from) { return Vec::load_unaligned(from); }
 RL_INLINE void store(float* to, Vec value) { value.store_unaligned(to); }
 
 RL_INLINE Bits lane_numbers() {
-  alignas(64) static constexpr std::uint32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  alignas(64) static constexpr std::uint32_t kNumbers[] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                           8, 9, 10, 11, 12, 13, 14, 15};
   return Bits::load_aligned(kNumbers);
 }
 
@@ -145,8 +146,10 @@ RL_INLINE void transpose_square(Vec* rows) {
       for (Index i = 0; i < kLanes / 2; ++i) {
         const Vec top = rows[i];
         const Vec bottom = rows[i + kLanes / 2];
-        mixed[2 * i] = xsimd::shuffle(top, bottom, xsimd::make_batch_constant<std::uint32_t, Interleaving<0>, Arch>());
-        mixed[2 * i + 1] = xsimd::shuffle(top, bottom, xsimd::make_batch_constant<std::uint32_t, Interleaving<1>, Arch>());
+        mixed[2 * i] =
+            xsimd::shuffle(top, bottom, xsimd::make_batch_constant<std::uint32_t, Interleaving<0>, Arch>());
+        mixed[2 * i + 1] =
+            xsimd::shuffle(top, bottom, xsimd::make_batch_constant<std::uint32_t, Interleaving<1>, Arch>());
       }
       RL_UNROLL
       for (Index i = 0; i < kLanes; ++i) rows[i] = mixed[i];

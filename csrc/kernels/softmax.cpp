@@ -13,7 +13,8 @@ void softmax_forward(const Matrix& x, bool log, float* result) {
       const Exponentials all = exponentiate(from, x.columns, log ? nullptr : to);
       const float constant = log ? std::log(all.sum) : 1 / all.sum;
       for_each_vector(x.columns, [&](Index i, auto lanes) {
-        store(to + i, log ? load(from + i, lanes) - all.largest - constant : load(to + i, lanes) * constant, lanes);
+        store(to + i, log ? load(from + i, lanes) - all.largest - constant : load(to + i, lanes) * constant,
+              lanes);
       });
     }
   });
@@ -31,7 +32,8 @@ void softmax_backward(const Matrix& result, const float* grad, bool log, float* 
       for_each_vector(result.columns, [&](Index i, auto lanes) {
         const Vec value = load(y + i, lanes);
         const Vec upstream = load(g + i, lanes);
-        store(x_grad + row * result.columns + i, log ? upstream - xsimd::exp(value) * sum : value * (upstream - sum), lanes);
+        store(x_grad + row * result.columns + i,
+              log ? upstream - xsimd::exp(value) * sum : value * (upstream - sum), lanes);
       });
     }
   });

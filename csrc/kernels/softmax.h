@@ -27,7 +27,9 @@ struct Exponentials {
 // Writes exp(x - largest) to `result` unless that is null.
 RL_INLINE Exponentials exponentiate(const float* x, Index count, float* result) {
   Vec best(-kInfinity);
-  for_each_vector(count, [&](Index i, auto lanes) { best = xsimd::max(best, keep_first(load(x + i, lanes), lanes, -kInfinity)); });
+  for_each_vector(count, [&](Index i, auto lanes) {
+    best = xsimd::max(best, keep_first(load(x + i, lanes), lanes, -kInfinity));
+  });
   const float largest = xsimd::reduce_max(best);
   return {largest, row_sum(count, [&](Index i, auto lanes) {
             const Vec value = xsimd::exp(load(x + i, lanes) - largest);

@@ -20,7 +20,8 @@ void interleave(const Matrix& from, float* __restrict to) {
 
 void transpose_into(const Matrix& from, float* to, Index stride) {
   if (stride == from.rows && from.rows <= 4) {
-    constexpr std::array kByPlanes = {interleave<0>, interleave<1>, interleave<2>, interleave<3>, interleave<4>};
+    constexpr std::array kByPlanes = {interleave<0>, interleave<1>, interleave<2>, interleave<3>,
+                                      interleave<4>};
     kByPlanes[from.rows](from, to);
     return;
   }

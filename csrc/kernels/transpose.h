@@ -13,7 +13,8 @@ RL_FLATTEN void read_transposed(const Matrix& from, Put put) {
       const float* corner = from.data + row * from.row_stride + column;
       Vec square[kLanes];
       RL_UNROLL
-      for (Index i = 0; i < kLanes; ++i) square[i] = i < rows ? load(corner + i * from.row_stride, columns) : Vec(0.0F);
+      for (Index i = 0; i < kLanes; ++i)
+        square[i] = i < rows ? load(corner + i * from.row_stride, columns) : Vec(0.0F);
       transpose_square(square);
       RL_UNROLL
       for (Index i = 0; i < kLanes; ++i) {

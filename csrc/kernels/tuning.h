@@ -4,10 +4,7 @@
 
 #include "kernels/simd.h"
 
-#include <cstdlib>
 namespace rl::RL_ISA {
-inline Index tune(const char* n, Index d) { const char* v = getenv(n); return v ? atol(v) : d; }
-inline const Index X1 = tune("X1", 0), X2 = tune("X2", 0), X3 = tune("X3", 0), X4 = tune("X4", 0);
 
 constexpr int kRegisters = kLanes == 16 || XSIMD_WITH_NEON64 ? 32 : 16;
 
@@ -39,7 +36,9 @@ constexpr Index kTasks = 16;
 // Elements per task of a pass over memory: 64 KB, so that what it reads twice is still in cache.
 constexpr Index kSpan = 16 << 10;
 
-inline const Index kMostPrefetches = tune("MP", 32);
+// Cache lines that one register tile may prefetch for the next block; more would stall it.
+constexpr Index kMostPrefetches = 64;
+
 // What a task can count on finding in the level-2 cache again.
 constexpr Index kCachedFloats = 96 << 10;
 
@@ -49,15 +48,15 @@ constexpr Index stream_cycles(Index floats) { return floats / kLanes * kStreamCy
 
 // A block of direct convolution has about this many floats of input and output, but at least
 // kFewestPixels pixels, which pay for streaming the weights once.
-inline const Index kDirectBlockFloats = tune("DB", 16) << 10;
+constexpr Index kDirectBlockFloats = 32 << 10;
 constexpr Index kFewestPixels = 96;
 
 // The same for Winograd's transformed input and products.
-inline const Index kWinogradBlockFloats = tune("WB", 48) << 10;
-inline const Index kFewestTiles = tune("FT", 36);
+constexpr Index kWinogradBlockFloats = 48 << 10;
+constexpr Index kFewestTiles = 36;
 
 // A task of the weight gradient covers at most this many input and output channels.
-inline const Index kGradientChannels = tune("GC", 128);
+constexpr Index kGradientChannels = 128;
 
 // Winograd spreads the rounding error of the largest value over a tile, so it gives way to direct
 // convolution where a whole window is this much smaller. Gradients vary more, and need less.

@@ -25,7 +25,8 @@ void run_tasks(Index count, Index cycles, TaskFunction function, const void* con
 // of a batch in layer after layer. A nested call runs serially; the first exception is rethrown.
 template <class Task>
 void parallel_for(Index count, Index cycles, const Task& task) {
-  run_tasks(count, cycles, [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); }, &task);
+  run_tasks(
+      count, cycles, [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); }, &task);
 }
 
 // Denormals are up to a hundred times slower, and too small to matter to training. The host's

@@ -34,7 +34,10 @@ constexpr Index kScratchBytes = Index{16} << 20;  // per thread; more comes from
 
 char* system_allocate(Index bytes, Index alignment) {
   if (bytes < 0 || bytes > kLargestRequest) throw std::bad_alloc();
-  return static_cast<char*>(::operator new(bytes, std::align_val_t(alignment)));
+  // AddressSanitizer aborts where the throwing form would throw.
+  void* memory = ::operator new(bytes, std::align_val_t(alignment), std::nothrow);
+  if (memory == nullptr) throw std::bad_alloc();
+  return static_cast<char*>(memory);
 }
 
 char* allocate_huge(Index bytes) {
@@ -149,7 +152,9 @@ class Pool {
 #endif
   }
 
-  FreeList& list_for(Index capacity) { return lists_[std::countr_zero(static_cast<std::uint64_t>(capacity))]; }
+  FreeList& list_for(Index capacity) {
+    return lists_[std::countr_zero(static_cast<std::uint64_t>(capacity))];
+  }
 
   char* adopt(char* memory, Index bytes) {
     ASAN_POISON_MEMORY_REGION(memory, bytes);
@@ -166,7 +171,9 @@ class Pool {
   Header* small(Index bytes) {
     const auto capacity = static_cast<Index>(std::bit_ceil<std::uint64_t>(std::max(bytes, kLine)));
     FreeList& list = list_for(capacity);
-    if (list.first == nullptr) return place(adopt(system_allocate(capacity + kLine, kLine), capacity + kLine), capacity + kLine, nullptr);
+    if (list.first == nullptr)
+      return place(adopt(system_allocate(capacity + kLine, kLine), capacity + kLine), capacity + kLine,
+                   nullptr);
     list.bytes -= list.first->bytes;
     return std::exchange(list.first, list.first->next);
   }
@@ -229,12 +236,14 @@ PoolStatistics pool_statistics() { return Pool::instance().statistics(); }
 void* scratch_push(Index bytes) {
   ScratchStack& stack = scratch;
   if (bytes < 0 || bytes > kScratchBytes - stack.used - 2 * kLine) return pool_acquire(bytes);
-  return hand_out(stack.memory + std::exchange(stack.used, stack.used + round_up(bytes, kLine) + kLine), bytes);
+  return hand_out(stack.memory + std::exchange(stack.used, stack.used + round_up(bytes, kLine) + kLine),
+                  bytes);
 }
 
 void scratch_pop(void* memory) noexcept {
   ScratchStack& stack = scratch;
-  const auto offset = reinterpret_cast<std::uintptr_t>(memory) - reinterpret_cast<std::uintptr_t>(stack.memory);
+  const auto offset =
+      reinterpret_cast<std::uintptr_t>(memory) - reinterpret_cast<std::uintptr_t>(stack.memory);
   if (offset >= kScratchBytes) {
     pool_release(memory);
     return;

@@ -82,7 +82,9 @@ class ChainNode(Node):
         last = self.chain.last_stage(self.inner.chain.run(True))
         if last.pool is not None:
             last.run(True)
-        return Node(last, (self.inner, None, None, None if last.residual is None else self.parents[3]), self.shape)
+        return Node(
+            last, (self.inner, None, None, None if last.residual is None else self.parents[3]), self.shape
+        )
 
     def release(self) -> None:
         if self.chain is not None and self.shown_value is not None:
@@ -171,7 +173,11 @@ def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
     """x: (..., in); weight: (out, in); bias: (out,)."""
     source, weights, biases = x._value(), weight._value(), _value_of(bias)
     shape, sizes = source.shape, weights.shape
-    if len(shape) == len(sizes) == 2 and shape[1] == sizes[1] and (biases is None or biases.shape == sizes[:1]):
+    if (
+        len(shape) == len(sizes) == 2
+        and shape[1] == sizes[1]
+        and (biases is None or biases.shape == sizes[:1])
+    ):
         shape = (shape[0], sizes[0])
     else:  # more dimensions, or an error to explain
         shape = _native.linear_shape(source, weights, biases)
@@ -262,7 +268,9 @@ def _running_norm(shape: tuple[int, ...], tensors: tuple[Variable | None, ...], 
         if len(shape) > 1 and shape[1] == known.channels and known.is_current(tensors, eps):
             return known.coefficients
     arrays = [_value_of(tensor) for tensor in tensors]
-    coefficients = _native.norm_coefficients(shape, None, arrays[0], arrays[1], arrays[2], arrays[3], 0.0, eps)
+    coefficients = _native.norm_coefficients(
+        shape, None, arrays[0], arrays[1], arrays[2], arrays[3], 0.0, eps
+    )
     if mean is not None and not any([tensor is not None and tensor._storage.exposed() for tensor in tensors]):
         mean._storage.derived = RunningNorm(coefficients, tensors, eps)
     return coefficients
@@ -291,7 +299,9 @@ def batch_norm(
         )
     else:
         source, norm = None, _running_norm(x._shape(), (running_mean, running_var, weight, bias), eps)
-    recipe = _extended(x, NORM, True, weight_node is not None or bias_node is not None or _is_tracked(x, modes))
+    recipe = _extended(
+        x, NORM, True, weight_node is not None or bias_node is not None or _is_tracked(x, modes)
+    )
     chain = _chain_of(recipe)
     chain.norm, chain.batch_statistics = norm, training
     if training:
@@ -331,7 +341,9 @@ def activation(x: Variable, kind: int, slope: float = 0.0) -> Any:
     chain.activation, chain.slope = kind, slope
     result = _staged(x, recipe, None, None, None, modes)
     if modes.steps is not None:
-        modes.steps.append(Step(ACTIVATIONS[kind], (x,), result, {"slope": slope} if kind == LEAKY_RELU else {}))
+        modes.steps.append(
+            Step(ACTIVATIONS[kind], (x,), result, {"slope": slope} if kind == LEAKY_RELU else {})
+        )
     return result
 
 

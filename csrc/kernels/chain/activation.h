@@ -24,7 +24,9 @@ struct Logistic {
 // Phi(x) of the standard normal distribution, and the argument of the sigmoid that approximates it.
 constexpr float kGeluLinear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
 constexpr float kGeluCubic = 0.044715F * kGeluLinear;
-RL_INLINE Vec normal_cdf(Vec x) { return xsimd::fma(xsimd::erf(x * (std::numbers::sqrt2_v<float> / 2)), Vec(0.5F), Vec(0.5F)); }
+RL_INLINE Vec normal_cdf(Vec x) {
+  return xsimd::fma(xsimd::erf(x * (std::numbers::sqrt2_v<float> / 2)), Vec(0.5F), Vec(0.5F));
+}
 RL_INLINE Vec gelu_argument(Vec x) { return x * xsimd::fma(x * x, Vec(kGeluCubic), Vec(kGeluLinear)); }
 
 // x * gate, taking a closed gate for the limit even where x is infinite.

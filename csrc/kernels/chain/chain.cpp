@@ -15,7 +15,9 @@ class Bands {
  public:
   Bands(const Images& images, Index floats_per_image, Index fewest_rows = 1)
       : images_(Pieces::of(images.count, kSpan / floats_per_image)),
-        rows_(Pieces::into(images.height, std::min(ceil_div(floats_per_image, 2 * kSpan), images.height / fewest_rows), 2)) {}
+        rows_(Pieces::into(images.height,
+                           std::min(ceil_div(floats_per_image, 2 * kSpan), images.height / fewest_rows), 2)) {
+  }
 
   [[nodiscard]] Index count() const { return images_.count() * rows_.count(); }
   [[nodiscard]] Range images(Index task) const { return images_[task / rows_.count()]; }
@@ -45,25 +47,26 @@ void pooled_forward(const ChainForward& args) {
   const Images& source = args.source;
   const PoolingWindows windows(args.chain.pooling, source, args.result);
   const Bands bands(args.result, std::max(source.image_stride, args.result.image_stride));
-  parallel_for(bands.count(), 2 * pointwise_cycles(stages, source.size() + source.pixels() * kLanes), [&](Index task) {
-    const Range rows = bands.rows(task);
-    for (Index image = bands.images(task).begin; image < bands.images(task).end; ++image) {
-      const Index offset = args.result.offset(image, rows.begin, 0);
-      float* result = args.result.data + offset;
-      if (args.chain.pooling.kind == Pooling::kMax) {
-        float* winners = args.winners != nullptr ? args.winners + offset : result;
-        windows.find_winners(source.at(image, 0, 0), stages.norm, rows, winners);
-        if (winners != result || !stages.empty()) {
-          pointwise_forward(stages, {winners, 0, rows.size() * args.result.row_stride}, result);
-        }
-        continue;
-      }
-      const Run run = run_of(source, image, windows.source_rows(rows));
-      const Scratch<> activated(stages.empty() ? 0 : run.count);
-      if (!stages.empty()) pointwise_forward(stages, run, activated.data());
-      windows.average(stages.empty() ? run.source : activated.data(), rows, result);
-    }
-  });
+  parallel_for(bands.count(), 2 * pointwise_cycles(stages, source.size() + source.pixels() * kLanes),
+               [&](Index task) {
+                 const Range rows = bands.rows(task);
+                 for (Index image = bands.images(task).begin; image < bands.images(task).end; ++image) {
+                   const Index offset = args.result.offset(image, rows.begin, 0);
+                   float* result = args.result.data + offset;
+                   if (args.chain.pooling.kind == Pooling::kMax) {
+                     float* winners = args.winners != nullptr ? args.winners + offset : result;
+                     windows.find_winners(source.at(image, 0, 0), stages.norm, rows, winners);
+                     if (winners != result || !stages.empty()) {
+                       pointwise_forward(stages, {winners, 0, rows.size() * args.result.row_stride}, result);
+                     }
+                     continue;
+                   }
+                   const Run run = run_of(source, image, windows.source_rows(rows));
+                   const Scratch<> activated(stages.empty() ? 0 : run.count);
+                   if (!stages.empty()) pointwise_forward(stages, run, activated.data());
+                   windows.average(stages.empty() ? run.source : activated.data(), rows, result);
+                 }
+               });
 }
 
 // The gradient's way back through one chain. With batch statistics the source's gradient needs sums
@@ -85,10 +88,12 @@ class Backward {
       return;
     }
     // A cheap activation is computed again, which saves writing its gradient.
-    const bool cheap = stages_.activation <= Activation::kLeakyRelu && stages_.residual == nullptr && !stages_.dropout.active;
+    const bool cheap = stages_.activation <= Activation::kLeakyRelu && stages_.residual == nullptr &&
+                       !stages_.dropout.active;
     float* inner = args_.residual_grad != nullptr || cheap ? args_.residual_grad : args_.source_grad;
     first_pass(source_, args_.grad.data, {.inner = inner});
-    second_pass(inner != nullptr ? Pointwise{.norm = stages_.norm} : stages_, inner != nullptr ? inner : args_.grad.data);
+    second_pass(inner != nullptr ? Pointwise{.norm = stages_.norm} : stages_,
+                inner != nullptr ? inner : args_.grad.data);
   }
 
   // The stages act on the winners alone, so the first pass is as small as the result.
@@ -103,21 +108,23 @@ class Backward {
     const Axis& down = args_.chain.pooling.rows;
     const Bands bands(source_, source_.image_stride, down.reach());  // a window is searched from its top
     // Both steps run on a few rows at a time, while those are in the nearest cache.
-    const Index strip = round_up(std::max({kSpan / 8 / source_.row_stride, 2 * down.reach() - down.stride, Index{1}}), down.stride);
+    const Index strip = round_up(
+        std::max({kSpan / 8 / source_.row_stride, 2 * down.reach() - down.stride, Index{1}}), down.stride);
     parallel_for(bands.count(), cycles_ + stream_cycles(source_.pixels() * kLanes), [&](Index task) {
       for (Index image = bands.images(task).begin; image < bands.images(task).end; ++image)
-      for (Index top = bands.rows(task).begin; top < bands.rows(task).end; top += strip) {
-        const Range rows{top, std::min(top + strip, bands.rows(task).end)};
-        float* band = args_.source_grad + source_.offset(image, rows.begin, 0);
-        const Run run = run_of(source_, image, rows);
-        if (two_passes_) {
-          pointwise_backward({.norm = stages_.norm}, run, nullptr, corrected(band));
-        } else {
-          clear(band, run.count);
+        for (Index top = bands.rows(task).begin; top < bands.rows(task).end; top += strip) {
+          const Range rows{top, std::min(top + strip, bands.rows(task).end)};
+          float* band = args_.source_grad + source_.offset(image, rows.begin, 0);
+          const Run run = run_of(source_, image, rows);
+          if (two_passes_) {
+            pointwise_backward({.norm = stages_.norm}, run, nullptr, corrected(band));
+          } else {
+            clear(band, run.count);
+          }
+          const Index pooled = image * winners.image_stride;
+          windows.spread_to_winners(source_.at(image, 0, 0), winners.data + pooled, grad + pooled, rows,
+                                    band);
         }
-        const Index pooled = image * winners.image_stride;
-        windows.spread_to_winners(source_.at(image, 0, 0), winners.data + pooled, grad + pooled, rows, band);
-      }
     });
   }
 
@@ -139,7 +146,9 @@ class Backward {
       }
       if (stages_.empty()) return;
       pointwise_backward(stages_, run, band,
-                         {.inner = two_passes_ ? result : nullptr, .source = two_passes_ ? nullptr : result, .sums = sums_needed_ ? sums.of(task) : nullptr});
+                         {.inner = two_passes_ ? result : nullptr,
+                          .source = two_passes_ ? nullptr : result,
+                          .sums = sums_needed_ ? sums.of(task) : nullptr});
     });
     if (sums_needed_) use_sums(sums);
     if (two_passes_) second_pass({.norm = stages_.norm}, args_.source_grad);
@@ -152,7 +161,8 @@ class Backward {
     parallel_for(spans.count(), 2 * pointwise_cycles(stages_, source.size()), [&](Index task) {
       const Run run = run_of(source, spans[task]);
       pointwise_backward(stages_, run, grad + run.start,
-                         {shifted(results.inner, run.start), shifted(results.source, run.start), sums_needed_ ? sums.of(task) : nullptr});
+                         {shifted(results.inner, run.start), shifted(results.source, run.start),
+                          sums_needed_ ? sums.of(task) : nullptr});
     });
     if (sums_needed_) use_sums(sums);
   }
@@ -166,7 +176,9 @@ class Backward {
   }
 
   [[nodiscard]] PointwiseGradients corrected(float* result) const {
-    return {.source = result, .slope = correction_.data(), .offset = correction_.data() + Norm::row_length(source_.channels)};
+    return {.source = result,
+            .slope = correction_.data(),
+            .offset = correction_.data() + Norm::row_length(source_.channels)};
   }
 
   // With x^ the normalised source, the source's gradient is scale (g - mean(g) - x^ mean(g x^)).
@@ -214,10 +226,12 @@ void chain_forward(const ChainForward& args) {
     return;
   }
   const Pointwise& stages = args.chain.pointwise;
-  const Pieces spans = Pieces::of(args.source.size(), std::min(kSpan, args.source.size() / kTasks + kSpan / 8), kMostLanes);
+  const Pieces spans =
+      Pieces::of(args.source.size(), std::min(kSpan, args.source.size() / kTasks + kSpan / 8), kMostLanes);
   parallel_for(spans.count(), pointwise_cycles(stages, args.source.size()), [&](Index task) {
     const Range span = spans[task];
-    pointwise_forward(stages, {args.source.data + span.begin, span.begin, span.size()}, args.result.data + span.begin);
+    pointwise_forward(stages, {args.source.data + span.begin, span.begin, span.size()},
+                      args.result.data + span.begin);
   });
 }
 

@@ -11,7 +11,8 @@ namespace rl::RL_ISA {
 // A position that moves on one vector at a time, modulo `period`.
 class Cursor {
  public:
-  explicit Cursor(Index period, Index start = 0) : period_(period), step_(kLanes % period), position_(start) {}
+  explicit Cursor(Index period, Index start = 0)
+      : period_(period), step_(kLanes % period), position_(start) {}
   RL_INLINE Index next() {
     const Index current = position_;
     position_ += step_;
@@ -29,7 +30,10 @@ class Cursor {
 class ChannelSums {
  public:
   explicit ChannelSums(Index channels)
-      : channels_(channels), period_(period_for(channels)), length_(round_up(period_, kLanes) + kLanes), sums_(2 * length_) {
+      : channels_(channels),
+        period_(period_for(channels)),
+        length_(round_up(period_, kLanes) + kLanes),
+        sums_(2 * length_) {
     clear(sums_.data(), 2 * length_);
   }
 
@@ -72,8 +76,10 @@ class ChannelSums {
       });
     };
     Index start = 0;
-    for (; start + kRows * period <= count; start += kRows * period) add_rows(start, period, std::integral_constant<Index, kRows>{});
-    for (; start < count; start += period) add_rows(start, std::min(period, count - start), std::integral_constant<Index, 1>{});
+    for (; start + kRows * period <= count; start += kRows * period)
+      add_rows(start, period, std::integral_constant<Index, kRows>{});
+    for (; start < count; start += period)
+      add_rows(start, std::min(period, count - start), std::integral_constant<Index, 1>{});
   }
 
   // totals: (2, C)
@@ -116,7 +122,8 @@ inline Pieces pixel_spans(const Images& images) {
 // Each task's pair of sums per channel, added up in the order of the tasks.
 class PartialSums {
  public:
-  PartialSums(Index tasks, Index channels) : tasks_(tasks), channels_(channels), sums_(tasks * 2 * channels) {}
+  PartialSums(Index tasks, Index channels)
+      : tasks_(tasks), channels_(channels), sums_(tasks * 2 * channels) {}
   [[nodiscard]] float* of(Index task) const { return sums_.data() + task * 2 * channels_; }
 
   // totals: (2, C)

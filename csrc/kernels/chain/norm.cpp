@@ -38,7 +38,9 @@ RL_FLATTEN void Moments::gather(Index run, bool first_piece, const float* values
   float* pivot = pivots.data();
   if (first_piece) {
     for_each_vector(channels_, [&](Index i, auto lanes) {
-      const auto sample = [&](Index sevenths) { return load(values + pixels * sevenths / 7 * channels_ + i, lanes); };
+      const auto sample = [&](Index sevenths) {
+        return load(values + pixels * sevenths / 7 * channels_ + i, lanes);
+      };
       const Vec a = sample(1);
       const Vec b = sample(3);
       store(partial + i, xsimd::max(xsimd::min(a, b), xsimd::min(xsimd::max(a, b), sample(6))), lanes);
@@ -130,7 +132,8 @@ void norm_coefficients(const NormUpdate& args) {
     const double kept = 1 - args.momentum;
     for (Index c = 0; c < channels; ++c) {
       args.running_mean[c] = static_cast<float>(kept * args.running_mean[c] + args.momentum * mean[c]);
-      args.running_var[c] = static_cast<float>(kept * args.running_var[c] + args.momentum * variance[c] * unbiased);
+      args.running_var[c] =
+          static_cast<float>(kept * args.running_var[c] + args.momentum * variance[c] * unbiased);
     }
   }
   const auto row = [&](Norm::Row which) { return args.coefficients + which * length; };
@@ -143,12 +146,14 @@ void norm_coefficients(const NormUpdate& args) {
     inverse_std[c] = static_cast<float>(1 / std::sqrt(variance[c] + args.eps));
   }
   for_each_vector(channels, [&](Index c, auto lanes) {
-    const Vec scale = load(inverse_std + c, lanes) * (args.weight != nullptr ? load(args.weight + c, lanes) : Vec(1.0F));
+    const Vec scale =
+        load(inverse_std + c, lanes) * (args.weight != nullptr ? load(args.weight + c, lanes) : Vec(1.0F));
     const Vec bias = args.bias != nullptr ? load(args.bias + c, lanes) : Vec(0.0F);
     store(row(Norm::kScale) + c, scale);
     store(row(Norm::kShift) + c, xsimd::fnma(load(remainder + c, lanes), scale, bias));
   });
-  for (Index which = 0; which < Norm::kRows; ++which) repeat_channels(args.coefficients + which * length, channels, length);
+  for (Index which = 0; which < Norm::kRows; ++which)
+    repeat_channels(args.coefficients + which * length, channels, length);
 }
 
 }  // namespace rl::RL_ISA

@@ -13,7 +13,8 @@ namespace {
 class DropoutMask {
  public:
   DropoutMask(const Dropout& dropout, Index start)
-      : numbers_(lane_numbers() + static_cast<std::uint32_t>(start) + static_cast<std::uint32_t>(dropout.key)),
+      : numbers_(lane_numbers() + static_cast<std::uint32_t>(start) +
+                 static_cast<std::uint32_t>(dropout.key)),
         salt_(static_cast<std::uint32_t>((dropout.key >> 32) + (start >> 32) * 0x9E3779B9U)),
         highest_dropped_(static_cast<std::int32_t>(static_cast<Index>(dropout.probability * 0x1p31) - 1)),
         kept_scale_(dropout.kept_scale) {}
@@ -87,7 +88,8 @@ RL_FLATTEN void forward(const Pointwise& stages, const Run& run, float* result) 
 }
 
 template <Activation Kind, bool Normed>
-RL_FLATTEN void backward(const Pointwise& stages, const Run& run, const float* grad, const PointwiseGradients results) {
+RL_FLATTEN void backward(const Pointwise& stages, const Run& run, const float* grad,
+                         const PointwiseGradients results) {
   Preactivation<Normed> before(stages, run);
   const Vec slope(stages.slope);
   const bool drops = stages.dropout.active;
@@ -103,7 +105,8 @@ RL_FLATTEN void backward(const Pointwise& stages, const Run& run, const float* g
     if constexpr (Normed) {
       if (results.sums != nullptr) adder.add(g, g * centred, lanes);
       g *= load(before.scale + c);
-      if (results.slope != nullptr) g += xsimd::fma(centred, load(results.slope + c), load(results.offset + c));
+      if (results.slope != nullptr)
+        g += xsimd::fma(centred, load(results.slope + c), load(results.offset + c));
     }
     if (results.source != nullptr) store(results.source + i, g, lanes);
   });
@@ -118,7 +121,8 @@ void pointwise_forward(const Pointwise& stages, const Run& run, float* result) {
   });
 }
 
-void pointwise_backward(const Pointwise& stages, const Run& run, const float* grad, const PointwiseGradients& results) {
+void pointwise_backward(const Pointwise& stages, const Run& run, const float* grad,
+                        const PointwiseGradients& results) {
   with_activation(stages.activation, [&](auto kind) {
     (stages.norm ? backward<kind(), true> : backward<kind(), false>)(stages, run, grad, results);
   });

@@ -26,7 +26,8 @@ struct PointwiseGradients {
 };
 
 // A null `grad` is all zeros.
-void pointwise_backward(const Pointwise& stages, const Run& run, const float* grad, const PointwiseGradients& results);
+void pointwise_backward(const Pointwise& stages, const Run& run, const float* grad,
+                        const PointwiseGradients& results);
 
 // Estimated cycles for `count` values.
 Index pointwise_cycles(const Pointwise& stages, Index count);

@@ -16,11 +16,11 @@ void place_windows(const Pooling& pooling, const Axis& axis, Index size, Index c
       continue;
     }
     const Index start = i * axis.stride - axis.padding;
-    const Index begin = start >= 0 ? 0 : ceil_div(-start, axis.dilation);
-    const Index end = start + axis.reach() <= size ? axis.kernel : ceil_div(size - start, axis.dilation);
-    const Index inside = std::max<Index>(end - begin, 0);
+    const Range taps = axis.taps_inside(start, size);
+    const Index inside = std::max<Index>(taps.size(), 0);
     const Index padded = std::min(axis.kernel, size + axis.padding - start);
-    windows[i] = {inside > 0 ? start + begin * axis.dilation : 0, inside, pooling.count_padding ? padded : inside};
+    windows[i] = {inside > 0 ? start + taps.begin * axis.dilation : 0, inside,
+                  pooling.count_padding ? padded : inside};
   }
 }
 
@@ -53,18 +53,21 @@ Range PoolingWindows::source_rows(Range result_rows) const {
 
 Range PoolingWindows::result_rows(Range source_rows) const {
   if (pooling_.kind == Pooling::kAdaptiveAverage) {
-    return {source_rows.begin * result_.height / source_.height, ceil_div(source_rows.end * result_.height, source_.height)};
+    return {source_rows.begin * result_.height / source_.height,
+            ceil_div(source_rows.end * result_.height, source_.height)};
   }
   const Axis& axis = pooling_.rows;
   const Index lowest_start = std::max<Index>(source_rows.begin + axis.padding - axis.reach() + 1, 0);
-  return {ceil_div(lowest_start, axis.stride), std::min(result_.height, ceil_div(source_rows.end + axis.padding, axis.stride))};
+  return {ceil_div(lowest_start, axis.stride),
+          std::min(result_.height, ceil_div(source_rows.end + axis.padding, axis.stride))};
 }
 
 float PoolingWindows::share(const Window& row, const Window& column) const {
   return 1.0F / static_cast<float>(pooling_.divisor != 0 ? pooling_.divisor : row.weight * column.weight);
 }
 
-RL_FLATTEN void PoolingWindows::find_winners(const float* source, const Norm& norm, Range rows, float* result_band) const {
+RL_FLATTEN void PoolingWindows::find_winners(const float* source, const Norm& norm, Range rows,
+                                             float* result_band) const {
   const Index channels = source_.channels;
   const Index width = result_.width;
   const Index down = pooling_.rows.dilation * source_.row_stride;
@@ -73,7 +76,8 @@ RL_FLATTEN void PoolingWindows::find_winners(const float* source, const Norm& no
   float* signs = sign_memory.data();
   for_each_vector(channels, [&](Index c, auto) {
     const Vec scale = norm ? load(norm.row(Norm::kScale) + c) : Vec(1.0F);
-    store(signs + c, xsimd::select(scale < 0.0F, Vec(-1.0F), xsimd::select(scale > 0.0F, Vec(1.0F), Vec(0.0F))));
+    store(signs + c,
+          xsimd::select(scale < 0.0F, Vec(-1.0F), xsimd::select(scale > 0.0F, Vec(1.0F), Vec(0.0F))));
   });
   const Window* columns = columns_.data();
   for (Index y = rows.begin; y < rows.end; ++y) {
@@ -84,7 +88,8 @@ RL_FLATTEN void PoolingWindows::find_winners(const float* source, const Norm& no
       with_counts(row, columns[x], [&](auto height, auto length) {
         for_each_vector(channels, [&](Index c, auto lanes) {
           // Dilation can leave a window with nothing but padding.
-          Vec winner = height > 0 && length > 0 ? load(corner + c, lanes) : Vec(-std::numeric_limits<float>::infinity());
+          Vec winner = height > 0 && length > 0 ? load(corner + c, lanes)
+                                                : Vec(-std::numeric_limits<float>::infinity());
           const Vec sign = load(signs + c);
           Vec best = winner * sign;
           for (Index i = 0; i < height; ++i) {
@@ -122,7 +127,8 @@ RL_FLATTEN void PoolingWindows::average(const float* source_band, Range rows, fl
           for (Index i = 0; i < height; ++i) {
             for (Index start = 0; start < length; start += kRun) {
               Vec sum(0.0F);
-              for (Index j = start; j < std::min<Index>(start + kRun, length); ++j) sum += load(corner + i * row_stride + j * channels + c, lanes);
+              for (Index j = start; j < std::min<Index>(start + kRun, length); ++j)
+                sum += load(corner + i * row_stride + j * channels + c, lanes);
               total += sum;
             }
           }
@@ -133,8 +139,8 @@ RL_FLATTEN void PoolingWindows::average(const float* source_band, Range rows, fl
   }
 }
 
-RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const float* winners, const float* grad, Range rows,
-                                       float* band) const {
+RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const float* winners,
+                                                  const float* grad, Range rows, float* band) const {
   const Index channels = source_.channels;
   const Index row_stride = source_.row_stride;
   const Index row_dilation = pooling_.rows.dilation;
@@ -158,7 +164,8 @@ RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const flo
             if (at >= rows.end) break;
             for (Index j = 0; j < length; ++j) {
               const Index offset = corner + j * across + c;
-              const auto value = xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
+              const auto value =
+                  xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
               const Mask found = xsimd::batch_bool_cast<float>(value == winner);
               if (at >= rows.begin) {
                 float* target = band + (at - rows.begin) * row_stride + offset;
@@ -180,8 +187,9 @@ RL_FLATTEN void PoolingWindows::spread_evenly(const float* grad, Range rows, flo
   // One row of windows gives the same to each source row that it covers.
   const Index length = source_.row_stride;
   const Scratch<> given(length + kLanes);
-  const bool overlaps = pooling_.kind == Pooling::kAdaptiveAverage ? source_.width % result_.width != 0
-                                                                   : pooling_.columns.kernel > pooling_.columns.stride;
+  const bool overlaps = pooling_.kind == Pooling::kAdaptiveAverage
+                            ? source_.width % result_.width != 0
+                            : pooling_.columns.kernel > pooling_.columns.stride;
   for (Index y = readers.begin; y < readers.end; ++y) {
     const Window row = rows_[y];
     clear(given.data(), length);
@@ -199,7 +207,9 @@ RL_FLATTEN void PoolingWindows::spread_evenly(const float* grad, Range rows, flo
     for (Index at = std::max(row.first, rows.begin); at < std::min(row.first + row.count, rows.end); ++at) {
       float* target = band + (at - rows.begin) * length;
       const float* part = given.data();
-      for_each_vector(length, [&](Index i, auto lanes) { store(target + i, load(target + i, lanes) + load(part + i, lanes), lanes); });
+      for_each_vector(length, [&](Index i, auto lanes) {
+        store(target + i, load(target + i, lanes) + load(part + i, lanes), lanes);
+      });
     }
   }
 }

@@ -28,7 +28,8 @@ class PoolingWindows {
   void average(const float* source_band, Range rows, float* result_band) const;
 
   // Both add into these rows of the source's gradient.
-  void spread_to_winners(const float* source, const float* winners, const float* grad, Range rows, float* band) const;
+  void spread_to_winners(const float* source, const float* winners, const float* grad, Range rows,
+                         float* band) const;
   void spread_evenly(const float* grad, Range rows, float* band) const;
 
  private:

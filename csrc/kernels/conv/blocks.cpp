@@ -9,12 +9,14 @@ namespace {
 
 // The part of `range` that lies in [0, size), counted from the start of `range`.
 Range inside(Range range, Index size) {
-  return {std::clamp<Index>(-range.begin, 0, range.size()), std::clamp<Index>(size - range.begin, 0, range.size())};
+  return {std::clamp<Index>(-range.begin, 0, range.size()),
+          std::clamp<Index>(size - range.begin, 0, range.size())};
 }
 
 Index checked_size(const Block& block, Index channels) {
   const auto side = [](Range range) { return static_cast<double>(range.size()); };
-  if (side(block.images) * side(block.rows) * side(block.columns) * static_cast<double>(channels) > 0x1p44) throw std::bad_alloc();
+  if (side(block.images) * side(block.rows) * side(block.columns) * static_cast<double>(channels) > 0x1p44)
+    throw std::bad_alloc();
   return block.size() * channels;
 }
 
@@ -26,6 +28,20 @@ RL_INLINE bool any_above(const float* pixel, Index channels, float threshold) {
 }
 
 }  // namespace
+
+Blocks direct_blocks(const Source& source, const Images& output, Index inputs, Index outputs, Index weights) {
+  const Index floats_per_pixel = inputs * source.rows.stride * source.columns.stride + outputs;
+  // Weights that stay in cache need no long block to pay for them; the borders of a block still cost.
+  const Index fewest = weights > kSpan
+                           ? kFewestPixels
+                           : std::min(kFewestPixels, kDirectBlockFloats / 4 / floats_per_pixel + 1);
+  const Index rows = source.rows.reach() > source.rows.stride && output.height > 1
+                         ? std::min(output.height, 4 * source.rows.dilation)
+                         : 0;
+  const Index wanted = std::max(kDirectBlockFloats / floats_per_pixel,
+                                std::min(rows * output.width, 4 * kDirectBlockFloats / floats_per_pixel));
+  return {output.count, output.height, output.width, wanted, fewest};
+}
 
 Stage::Stage(const Block& largest, Index channels) : memory_(checked_size(largest, channels) + kLanes) {
   images_ = layout(largest, channels);
@@ -48,7 +64,9 @@ RL_FLATTEN void Stage::load(const Source& source, const Block& pixels, Index fir
       }
       clear(to, columns.begin * channels);
       for (Index column = columns.begin; column < columns.end; column += run) {
-        const float* values = from.at(pixels.images.begin + image, pixels.rows.begin + row, pixels.columns.begin + column) + first_channel;
+        const float* values =
+            from.at(pixels.images.begin + image, pixels.rows.begin + row, pixels.columns.begin + column) +
+            first_channel;
         if (plain) {
           copy(values, to + column * channels, run * channels);
         } else {
@@ -65,14 +83,18 @@ RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float 
   const Range columns = inside(pixels.columns, source.images.width);
   const Index channels = images_.channels;
   // A window is small only if a row of it is, and at the border a part of that row is padding.
-  const Index window = std::clamp<Index>(source.columns.kernel - source.columns.kernel / 2, 1, std::max<Index>(columns.size(), 1));
+  const Index window = std::clamp<Index>(source.columns.kernel - source.columns.kernel / 2, 1,
+                                         std::max<Index>(columns.size(), 1));
   for (Index image = 0; image < pixels.images.size(); ++image) {
-    const float largest = largest_magnitude(images_.at(image, rows.begin, 0), rows.size() * images_.row_stride);
+    const float largest =
+        largest_magnitude(images_.at(image, rows.begin, 0), rows.size() * images_.row_stride);
     if (!(largest < kLargestSafe)) return false;
     const float threshold = largest * range;
     for (Index row = rows.begin; row < rows.end; ++row) {
       const float* line = images_.at(image, row, 0);
-      const auto is_small = [&](Index column) { return !any_above(line + column * channels, channels, threshold); };
+      const auto is_small = [&](Index column) {
+        return !any_above(line + column * channels, channels, threshold);
+      };
       // Any run of `window` small pixels has one of these.
       for (Index column = columns.begin + window - 1; column < columns.end; column += window) {
         if (!is_small(column)) continue;
@@ -80,7 +102,9 @@ RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float 
         while (small.begin > columns.begin && is_small(small.begin - 1)) --small.begin;
         while (small.end < columns.end && is_small(small.end)) ++small.end;
         // Exact zeros have no scale of their own: they are safe unless the rest is huge.
-        if (small.size() >= window && (threshold > 1 || any_above(line + small.begin * channels, small.size() * channels, 0))) return false;
+        if (small.size() >= window &&
+            (threshold > 1 || any_above(line + small.begin * channels, small.size() * channels, 0)))
+          return false;
         column = small.end;
       }
     }

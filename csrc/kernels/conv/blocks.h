@@ -34,7 +34,8 @@ class Blocks {
   Blocks(Index images, Index height, Index width, Index wanted, Index fewest) {
     const Index cells = images * height * width;
     Index count = std::max(ceil_div(cells, std::max(wanted, fewest)), std::min(kTasks, cells / fewest));
-    if (count < kTasks) count = static_cast<Index>(std::bit_floor<std::uint64_t>(count));  // shares out evenly
+    if (count < kTasks)
+      count = static_cast<Index>(std::bit_floor<std::uint64_t>(count));  // shares out evenly
     images_ = Pieces::into(images, count);
     rows_ = Pieces::into(height, count / images);
     columns_ = Pieces::into(width, count / (images * height));
@@ -65,11 +66,15 @@ struct Source {
   // The pixels that a block of output pixels reads. They may lie outside the images.
   [[nodiscard]] Block footprint(const Block& output) const {
     const auto along = [](const Axis& axis, Range range) {
-      return Range{range.begin * axis.stride - axis.padding, (range.end - 1) * axis.stride - axis.padding + axis.reach()};
+      return Range{range.begin * axis.stride - axis.padding,
+                   (range.end - 1) * axis.stride - axis.padding + axis.reach()};
     };
     return {output.images, along(rows, output.rows), along(columns, output.columns)};
   }
 };
+
+// Blocks of output pixels for direct convolution with these many channels and weights.
+Blocks direct_blocks(const Source& source, const Images& output, Index inputs, Index outputs, Index weights);
 
 // A private, dense copy of part of a source: padded with zeros, and with its stages applied.
 class Stage {
@@ -79,7 +84,8 @@ class Stage {
 
   // Where pixels stand, from the corner of whichever block is loaded.
   static Images layout(const Block& largest, Index channels) {
-    return Images::dense(nullptr, largest.images.size(), largest.rows.size(), largest.columns.size(), channels);
+    return Images::dense(nullptr, largest.images.size(), largest.rows.size(), largest.columns.size(),
+                         channels);
   }
   [[nodiscard]] const Images& images() const { return images_; }
 

@@ -7,12 +7,8 @@ namespace rl::RL_ISA {
 namespace {
 
 // How many columns of the kernel are adjacent in the input's memory, with all their channels.
-Index adjacent_taps(const Conv& conv) { return conv.groups == 1 && conv.columns.dilation == 1 ? conv.columns.kernel : 1; }
-
-// The taps that meet real pixels when the first stands at `start`.
-Range taps_inside(const Axis& axis, Index start, Index size) {
-  return {start >= 0 ? 0 : ceil_div(-start, axis.dilation),
-          start + axis.reach() <= size ? axis.kernel : ceil_div(std::max<Index>(size - start, 0), axis.dilation)};
+Index adjacent_taps(const Conv& conv) {
+  return conv.groups == 1 && conv.columns.dilation == 1 ? conv.columns.kernel : 1;
 }
 
 // patches: (pixels, KH, KW, C / groups) for these output pixels, counted through the whole batch.
@@ -28,18 +24,20 @@ RL_FLATTEN void add_patches(const Conv& conv, const float* patches, Range pixels
   // Column by column, since neighbours in a row overlap, and each would wait for the store before it.
   for (Index first = pixels.begin; first < std::min(pixels.begin + width, pixels.end); ++first) {
     const Index left = first % width * columns.stride - columns.padding;
-    const Range across = taps_inside(columns, left, input.width);
+    const Range across = columns.taps_inside(left, input.width);
     const Index run = adjacent ? across.size() : 1;
     Index image = first / width / height;
     Index y = first / width % height;
     for (Index pixel = first; pixel < pixels.end; pixel += width) {
       const Index top = y * rows.stride - rows.padding;
-      const Range down = taps_inside(rows, top, input.height);
+      const Range down = rows.taps_inside(top, input.height);
       for (Index i = down.begin; i < down.end; ++i) {
         for (Index j = across.begin; j < across.end; j += run) {
           const float* from = patches + ((pixel - pixels.begin) * rows.kernel + i) * patch_row + j * channels;
           float* to = group_grad + input.offset(image, top + i * rows.dilation, left + j * columns.dilation);
-          for_each_vector(run * channels, [&](Index c, auto lanes) { store(to + c, load(to + c, lanes) + load(from + c, lanes), lanes); });
+          for_each_vector(run * channels, [&](Index c, auto lanes) {
+            store(to + c, load(to + c, lanes) + load(from + c, lanes), lanes);
+          });
         }
       }
       if (++y == height) {
@@ -56,7 +54,8 @@ Index col2im_cycles(const Conv& conv) {
   const Index channels = conv.input.channels / conv.groups;
   const Index taps = conv.rows.kernel * conv.columns.kernel;
   const Index products = conv.output.channels * ceil_div(taps * channels, kLanes) * 5 / 8;
-  const Index additions = conv.groups * taps / adjacent_taps(conv) * ceil_div(adjacent_taps(conv) * channels, kLanes);
+  const Index additions =
+      conv.groups * taps / adjacent_taps(conv) * ceil_div(adjacent_taps(conv) * channels, kLanes);
   return conv.output.pixels() * (products + 2 * kStreamCycles * additions) + stream_cycles(conv.input.size());
 }
 
@@ -74,13 +73,15 @@ void col2im_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
   const Pieces images = Pieces::of(grad.count, std::min(block / area, ceil_div(grad.count, kTasks)));
   parallel_for(images.count(), col2im_cycles(conv), [&](Index task) {
     const Range own = images[task];
-    if (!accumulate) clear(input_grad + own.begin * conv.input.image_stride, own.size() * conv.input.image_stride);
+    if (!accumulate)
+      clear(input_grad + own.begin * conv.input.image_stride, own.size() * conv.input.image_stride);
     const Pieces pieces = Pieces::of(own.size() * area, block);
     const Scratch<> patches(pieces.size * patch);
     for (Index i = 0; i < pieces.count(); ++i) {
       const Range pixels{own.begin * area + pieces[i].begin, own.begin * area + pieces[i].end};
       for (Index group = 0; group < conv.groups; ++group) {
-        gemm({.a = {grad.data + pixels.begin * grad.channels + group * outputs, pixels.size(), outputs, grad.channels},
+        gemm({.a = {grad.data + pixels.begin * grad.channels + group * outputs, pixels.size(), outputs,
+                    grad.channels},
               .b = {weight.data() + group * outputs * patch, outputs, patch, patch},
               .result = patches.data()});
         add_patches(conv, patches.data(), pixels, input_grad + group * inputs);

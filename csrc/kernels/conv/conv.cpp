@@ -8,10 +8,13 @@
 namespace rl::RL_ISA {
 namespace {
 
-const Algorithm& choose(ConvAlgorithm wanted, const Source& source, const Wiring& wiring, const Images& result) {
+const Algorithm& choose(ConvAlgorithm wanted, const Source& source, const Wiring& wiring,
+                        const Images& result) {
   const Algorithm* best = &kIm2col;
   if (wanted == ConvAlgorithm::kIm2col) return *best;
-  Index fewest = wanted == ConvAlgorithm::kWinograd ? std::numeric_limits<Index>::max() : kIm2col.cycles(source, wiring, result);
+  if (kDepthwise.cycles(source, wiring, result) > 0) return kDepthwise;
+  Index fewest = wanted == ConvAlgorithm::kWinograd ? std::numeric_limits<Index>::max()
+                                                    : kIm2col.cycles(source, wiring, result);
   for (const Algorithm& algorithm : winograd_algorithms()) {
     const Index cycles = algorithm.cycles(source, wiring, result);
     if (cycles > 0 && cycles < fewest) {
@@ -23,17 +26,20 @@ const Algorithm& choose(ConvAlgorithm wanted, const Source& source, const Wiring
 }
 
 const Algorithm& choose(ConvAlgorithm wanted, const Correlation& job) {
-  return job.weights.is_tame(job.wiring.groups) ? choose(wanted, job.source, job.wiring, job.result) : kIm2col;
+  return job.weights.is_tame(job.wiring.groups) ? choose(wanted, job.source, job.wiring, job.result)
+                                                : kIm2col;
 }
 
 Source source_of(const Conv& conv) { return {conv.input, conv.before, conv.rows, conv.columns}; }
 
 // Pools a few images at a time while their convolution is in cache, so the large result is never stored.
-void correlate_and_pool(const Algorithm& algorithm, const Correlation& job, const Chain& rest, const Images& pooled) {
+void correlate_and_pool(const Algorithm& algorithm, const Correlation& job, const Chain& rest,
+                        const Images& pooled) {
   const Index cycles = algorithm.cycles(job.source, job.wiring, job.result);
   const bool by_images = job.result.count >= kTasks && job.result.image_stride <= kCachedFloats;
   const Index enough_pixels = ceil_div(kFewestTiles * 16, job.result.height * job.result.width);
-  const Pieces groups = Pieces::of(job.result.count, by_images ? std::min(enough_pixels, job.result.count / kTasks) : job.result.count);
+  const Pieces groups = Pieces::of(
+      job.result.count, by_images ? std::min(enough_pixels, job.result.count / kTasks) : job.result.count);
   WeightForms own_forms;
   parallel_for(groups.count(), cycles, [&](Index task) {
     Correlation part = job;
@@ -56,7 +62,8 @@ struct Phase {
   Index last_tap = 0;
   Index tap_step = 1;
 
-  Phase(const Axis& forward, Index size, Index first) : pixels(std::max<Index>(ceil_div(size - first, forward.stride), 0)) {
+  Phase(const Axis& forward, Index size, Index first)
+      : pixels(std::max<Index>(ceil_div(size - first, forward.stride), 0)) {
     const Index common = std::gcd(forward.stride, forward.dilation);
     tap_step = forward.stride / common;
     axis.dilation = forward.dilation / common;
@@ -90,7 +97,8 @@ void finish_weight_grad(float* partials, Index count, const Wiring& wiring, Inde
         });
       }
     }
-    transpose_into({total, piece.size(), wiring.outputs, stride}, weight_grad + group * wiring.outputs * rows + piece.begin, rows);
+    transpose_into({total, piece.size(), wiring.outputs, stride},
+                   weight_grad + group * wiring.outputs * rows + piece.begin, rows);
   });
 }
 
@@ -99,20 +107,25 @@ void finish_weight_grad(float* partials, Index count, const Wiring& wiring, Inde
 bool try_weight_grad(const Algorithm& algorithm, const WeightGradient& job, float* weight_grad) {
   const Wiring& wiring = job.wiring;
   const Index phases = job.source.rows.stride * job.source.columns.stride;
-  const Pieces inputs = Pieces::of(wiring.inputs, &algorithm == &kIm2col ? kGradientChannels : kGradientChannels / phases, kLanes);
-  const Pieces outputs = Pieces::of(wiring.outputs, wiring.depthwise ? 4 * kGradientChannels : kGradientChannels, kLanes);
+  const Pieces inputs = Pieces::of(
+      wiring.inputs, &algorithm == &kIm2col ? kGradientChannels : kGradientChannels / phases, kLanes);
+  const Pieces outputs =
+      Pieces::of(wiring.outputs, wiring.depthwise ? 4 * kGradientChannels : kGradientChannels, kLanes);
   const Blocks blocks = algorithm.gradient_blocks(job, inputs[0].size(), outputs[0].size());
   const Index cycles = algorithm.cycles(job.source, wiring, job.grad);
   const Index parts = wiring.groups * inputs.count() * outputs.count();
-  const Pieces shares = Pieces::into(blocks.count(), std::min(ceil_div(kTasks, parts), ceil_div(cycles, kSmallestParallelWork)));
+  const Pieces shares = Pieces::into(
+      blocks.count(), std::min(ceil_div(kTasks, parts), ceil_div(cycles, kSmallestParallelWork)));
   const Index rows = wiring.inputs * job.source.taps();
   const Index stride = round_up(wiring.outputs, kLanes);
   const Buffer partials(shares.count() * wiring.groups * rows * stride);
   std::atomic<bool> suits = true;
   parallel_for(shares.count() * parts, cycles, [&](Index task) {
     const Index matrix = task / (inputs.count() * outputs.count());  // (share, group)
-    GradientShare share{matrix % wiring.groups, inputs[task / outputs.count() % inputs.count()], outputs[task % outputs.count()], shares[matrix / wiring.groups]};
-    share.result = partials.data() + (matrix * rows + share.inputs.begin * job.source.taps()) * stride + share.outputs.begin;
+    GradientShare share{matrix % wiring.groups, inputs[task / outputs.count() % inputs.count()],
+                        outputs[task % outputs.count()], shares[matrix / wiring.groups]};
+    share.result = partials.data() + (matrix * rows + share.inputs.begin * job.source.taps()) * stride +
+                   share.outputs.begin;
     share.row_stride = stride;
     if (suits && !algorithm.gradient_share(job, blocks, share)) suits = false;
   });
@@ -129,14 +142,20 @@ void conv_forward(const ConvForward& args) {
     return;
   }
   const FoldedStages stages(args.bias, args.after.pointwise, conv.output.channels);
-  Correlation job{.source = source_of(conv), .wiring = Wiring::of(conv.input.channels, conv.output.channels, conv.groups), .result = conv.output,
-                  .epilogue = stages.epilogue, .moments = args.moments, .forms = args.forms};
+  Correlation job{.source = source_of(conv),
+                  .wiring = Wiring::of(conv.input.channels, conv.output.channels, conv.groups),
+                  .result = conv.output,
+                  .epilogue = stages.epilogue,
+                  .moments = args.moments,
+                  .forms = args.forms};
   const auto pack = [&] {
     const EvenOffsets tap_order(job.source.taps(), 1);
-    return pack_weights(conv.weight, job.wiring, {tap_order.data(), static_cast<std::size_t>(job.source.taps())}, false);
+    return pack_weights(conv.weight, job.wiring,
+                        {tap_order.data(), static_cast<std::size_t>(job.source.taps())}, false);
   };
   const Buffer packed = args.forms == nullptr ? pack() : Buffer();
-  job.weights = {args.forms == nullptr ? packed.data() : args.forms->get(0, pack), {job.source.taps() * job.wiring.inputs, job.wiring.outputs}};
+  job.weights = {args.forms == nullptr ? packed.data() : args.forms->get(0, pack),
+                 {job.source.taps() * job.wiring.inputs, job.wiring.outputs}};
   const Algorithm& algorithm = choose(conv.algorithm, job);
   if (args.after.pooling.kind != Pooling::kNone) {
     correlate_and_pool(algorithm, job, {stages.rest, args.after.pooling}, args.result);
@@ -144,7 +163,8 @@ void conv_forward(const ConvForward& args) {
   }
   job.result = args.result;
   algorithm.correlate(job);
-  if (!stages.rest.empty()) chain_forward({.chain = {.pointwise = stages.rest}, .source = args.result, .result = args.result});
+  if (!stages.rest.empty())
+    chain_forward({.chain = {.pointwise = stages.rest}, .source = args.result, .result = args.result});
 }
 
 void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
@@ -170,10 +190,15 @@ void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
       result.row_stride *= conv.rows.stride;
       result.pixel_stride *= conv.columns.stride;
       const Source source{conv.output, {}, down.axis, across.axis};
-      jobs.push_back({.source = source, .wiring = wiring, .weights = {nullptr, panels, position * wiring.inputs}, .result = result,
-                      .accumulate = accumulate, .range = kGradientRange});
+      jobs.push_back({.source = source,
+                      .wiring = wiring,
+                      .weights = {nullptr, panels, position * wiring.inputs},
+                      .result = result,
+                      .accumulate = accumulate,
+                      .range = kGradientRange});
       for (Index tap = 0; tap < source.taps(); ++tap) {
-        tap_order[down.tap(tap / across.axis.kernel) * conv.columns.kernel + across.tap(tap % across.axis.kernel)] = position++;
+        tap_order[down.tap(tap / across.axis.kernel) * conv.columns.kernel +
+                  across.tap(tap % across.axis.kernel)] = position++;
       }
       covered += result.pixels();
       cycles += choose(conv.algorithm, source, wiring, result).cycles(source, wiring, result);
@@ -187,7 +212,8 @@ void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
   }
   if (covered < conv.input.pixels() && !accumulate) {
     const Pieces spans{conv.input.size(), kSpan};
-    parallel_for(spans.count(), stream_cycles(spans.total), [&](Index i) { clear(input_grad + spans[i].begin, spans[i].size()); });
+    parallel_for(spans.count(), stream_cycles(spans.total),
+                 [&](Index i) { clear(input_grad + spans[i].begin, spans[i].size()); });
   }
   const Buffer packed = pack_weights(conv.weight, wiring, tap_order, true);
   for (Correlation& job : jobs) {
@@ -197,12 +223,15 @@ void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
 }
 
 void conv_weight_grad(const Conv& conv, float* weight_grad) {
-  const WeightGradient job{source_of(conv), Wiring::of(conv.input.channels, conv.output.channels, conv.groups), conv.output};
+  const WeightGradient job{source_of(conv),
+                           Wiring::of(conv.input.channels, conv.output.channels, conv.groups), conv.output};
   if (conv.output.size() == 0) {
     clear(weight_grad, conv.output.channels * job.wiring.inputs * job.source.taps());
-  } else if (!try_weight_grad(choose(conv.algorithm, job.source, job.wiring, job.grad), job, weight_grad)) {
-    try_weight_grad(kIm2col, job, weight_grad);
+    return;
   }
+  const Algorithm& best = choose(conv.algorithm, job.source, job.wiring, job.grad);
+  if (best.gradient_share == nullptr || !try_weight_grad(best, job, weight_grad))
+    try_weight_grad(kIm2col, job, weight_grad);
 }
 
 }  // namespace rl::RL_ISA

@@ -39,7 +39,8 @@ struct PackedWeights {
 
 // `tap_order[t]` is where the weight's tap t goes. With `backward`, inputs and outputs change places,
 // and `wiring` is that of the backward direction.
-Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const Index> tap_order, bool backward);
+Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const Index> tap_order,
+                    bool backward);
 
 // The forward pass, or one phase of the input's gradient.
 struct Correlation {
@@ -74,10 +75,18 @@ struct WeightGradient {
 inline Lookahead lookahead(const Images& images, const Block& pixels, Index tiles) {
   if (pixels.size() == 0 || (pixels.rows.size() > 1 && 2 * pixels.columns.size() < images.width)) return {};
   const auto at = [&](Index image, Index row, Index column) {
-    return images.at(image, std::clamp<Index>(row, 0, images.height - 1), std::clamp<Index>(column, 0, images.width - 1));
+    return images.at(image, std::clamp<Index>(row, 0, images.height - 1),
+                     std::clamp<Index>(column, 0, images.width - 1));
   };
   return {at(pixels.images.begin, pixels.rows.begin, pixels.columns.begin),
           at(pixels.images.end - 1, pixels.rows.end - 1, pixels.columns.end - 1) + images.channels, tiles};
+}
+
+// The input and the output of the next block of output pixels, unless they are small enough to be in cache.
+inline std::array<Lookahead, 2> next_block_ahead(const Correlation& job, const Block& next, Index tiles) {
+  if (job.source.images.size() + job.result.size() <= 2 * kCachedFloats) return {};
+  return {lookahead(job.source.images, job.source.footprint(next), tiles),
+          lookahead(job.result, next, tiles)};
 }
 
 // One way to convolve.
@@ -85,12 +94,14 @@ struct Algorithm {
   // Estimates, from shapes alone. `cycles` is zero where the algorithm does not apply.
   Index (*cycles)(const Source& source, const Wiring& wiring, const Images& result);
   void (*correlate)(const Correlation& job);
+  // Both null where the weight's gradient is left to im2col.
   Blocks (*gradient_blocks)(const WeightGradient& job, Index inputs, Index outputs);
   // False if the data do not suit the algorithm.
   bool (*gradient_share)(const WeightGradient& job, const Blocks& blocks, const GradientShare& share);
 };
 
 extern const Algorithm kIm2col;
+extern const Algorithm kDepthwise;
 std::span<const Algorithm> winograd_algorithms();
 
 // The other way to the input's gradient, for shapes that correlation serves badly.
@@ -100,7 +111,8 @@ void col2im_input_grad(const Conv& conv, float* input_grad, bool accumulate);
 // Calls `compute(block number, panels)` so that all blocks and panels are covered. `pixels(block)` gives the
 // output pixels of a block, whose moments are gathered while they are in cache.
 template <class Pixels, class Compute>
-void for_each_block(const Correlation& job, const Blocks& blocks, Index cycles, Pixels pixels, Compute compute) {
+void for_each_block(const Correlation& job, const Blocks& blocks, Index cycles, Pixels pixels,
+                    Compute compute) {
   const Index panels = job.wiring.groups * job.weights.panels.count();
   const Index count = blocks.count();
   const Images& result = job.result;
@@ -111,14 +123,17 @@ void for_each_block(const Correlation& job, const Blocks& blocks, Index cycles, 
       const Block done = pixels(blocks[task]);
       const Index rows = done.columns.size() < result.width ? done.rows.size() : 1;
       for (Index row = 0; row < rows; ++row) {
-        moments.gather(task, row == 0, result.at(done.images.begin, done.rows.begin + row, done.columns.begin), done.size() / rows);
+        moments.gather(task, row == 0,
+                       result.at(done.images.begin, done.rows.begin + row, done.columns.begin),
+                       done.size() / rows);
       }
     });
     moments.finish(result, job.moments);
     return;
   }
   const Pieces groups = Pieces::into(panels, ceil_div(threads_for(cycles), count));
-  parallel_for(groups.count() * count, cycles, [&](Index task) { compute(task % count, groups[task / count]); });
+  parallel_for(groups.count() * count, cycles,
+               [&](Index task) { compute(task % count, groups[task / count]); });
   if (job.moments != nullptr) channel_moments(result, job.moments);
 }
 

@@ -8,7 +8,8 @@ namespace {
 // The patch matrices of all blocks of an output, over `channels` of the source's channels.
 class Patches {
  public:
-  Patches(const Source& source, const Wiring& wiring, const Images& output, const Block& largest, Index channels)
+  Patches(const Source& source, const Wiring& wiring, const Images& output, const Block& largest,
+          Index channels)
       : source_(source),
         largest_(source.footprint(largest)),
         channels_(channels),
@@ -38,7 +39,8 @@ class Patches {
   // What the offsets count from, for this block of output pixels.
   const float* origin(Stage& stage, const Block& block, Index first_channel) const {
     const Block pixels = source_.footprint(block);
-    if (!staged_) return source_.images.at(pixels.images.begin, pixels.rows.begin, pixels.columns.begin) + first_channel;
+    if (!staged_)
+      return source_.images.at(pixels.images.begin, pixels.rows.begin, pixels.columns.begin) + first_channel;
     stage.load(source_, pixels, first_channel);
     return stage.images().data;
   }
@@ -61,16 +63,8 @@ class Patches {
 
 Index cycles(const Source& source, const Wiring& wiring, const Images& result) {
   const Index vectors = result.pixels() * wiring.groups * ceil_div(wiring.outputs, kLanes);
-  return vectors * (source.taps() * wiring.inputs + 2 * kStreamCycles) / 2 + stream_cycles(source.images.size());
-}
-
-Blocks blocks_of(const Source& source, const Images& output, Index inputs, Index outputs, Index weights) {
-  const Index floats_per_pixel = inputs * source.rows.stride * source.columns.stride + outputs;
-  // Weights that stay in cache need no long block to pay for them; the borders of a block still cost.
-  const Index fewest = weights > kSpan ? kFewestPixels : std::min(kFewestPixels, kDirectBlockFloats / 2 / floats_per_pixel + 1);
-  const Index rows = source.rows.reach() > source.rows.stride && output.height > 1 ? std::min(output.height, 4 * source.rows.dilation) : 0;
-  const Index wanted = std::max(kDirectBlockFloats / floats_per_pixel, std::min(rows * output.width, 8 * kDirectBlockFloats / floats_per_pixel));
-  return {output.count, output.height, output.width, wanted, fewest};
+  return vectors * (source.taps() * wiring.inputs + 2 * kStreamCycles) / 2 +
+         stream_cycles(source.images.size());
 }
 
 void correlate(const Correlation& job) {
@@ -78,48 +72,55 @@ void correlate(const Correlation& job) {
   const Wiring& wiring = job.wiring;
   const Panels& panels = job.weights.panels;
   const Index depth = source.taps() * wiring.inputs;
-  const Blocks blocks = blocks_of(source, job.result, source.images.channels, job.result.channels, depth * job.result.channels);
+  const Blocks blocks = direct_blocks(source, job.result, source.images.channels, job.result.channels,
+                                      depth * job.result.channels);
   const Block largest = blocks[0];
   const Patches patches(source, wiring, job.result, largest, source.images.channels);
   const Scratch<Index> steps(depth);
   patches.list_taps(steps.data(), wiring.inputs);
   const Scratch<Index> result_rows(largest.size());
   Index* result_row = result_rows.data();
-  largest.for_each([&](Index image, Index row, Index column) { *result_row++ = job.result.offset(image, row, column); });
+  largest.for_each(
+      [&](Index image, Index row, Index column) { *result_row++ = job.result.offset(image, row, column); });
   const Pieces depths = Pieces::of(depth, kPanelDepth);
 
-  for_each_block(job, blocks, cycles(source, wiring, job.result), std::identity{}, [&](Index number, Range all_panels) {
-    const Block block = blocks[number];
-    Stage stage = patches.make_stage();
-    const float* origin = patches.origin(stage, block, 0);
-    const Index corner = job.result.offset(block.images.begin, block.rows.begin, block.columns.begin);
-    Product product{.rows = block.size(), .a_rows = patches.pixels(), .lanewise = wiring.depthwise, .c_rows = result_rows.data()};
-    const Index tiles = register_tiles(block.size(), 1) * all_panels.size() * depths.count();
-    std::array<Lookahead, 2> ahead = {lookahead(source.images, source.footprint(blocks.after(number)), tiles)};
-    if (source.images.size() > kCachedFloats) product.ahead = &ahead;
-    for (Index i = all_panels.begin; i < all_panels.end; ++i) {
-      const Index group = i / panels.count();
-      const Index panel = i % panels.count();
-      const Index column = group * wiring.outputs + panels.range(panel).begin;
-      product.columns = panels.range(panel).size();
-      product.a = origin + (wiring.depthwise ? column : group * wiring.inputs);
-      product.b_step = panels.step(panel);
-      product.c = job.result.data + corner + column;
-      for (Index piece = 0; piece < depths.count(); ++piece) {
-        const Range part = depths[piece];
-        product.depth = part.size();
-        product.a_steps = steps.data() + part.begin;
-        product.b = job.weights.at(group, panel, part.begin);
-        product.accumulate = job.accumulate || piece > 0;
-        product.epilogue = part.end == depth ? job.epilogue.at(corner + column, column) : Epilogue{};
-        multiply(product);
-      }
-    }
-  });
+  for_each_block(
+      job, blocks, cycles(source, wiring, job.result), std::identity{}, [&](Index number, Range all_panels) {
+        const Block block = blocks[number];
+        Stage stage = patches.make_stage();
+        const float* origin = patches.origin(stage, block, 0);
+        const Index corner = job.result.offset(block.images.begin, block.rows.begin, block.columns.begin);
+        Product product{.rows = block.size(),
+                        .a_rows = patches.pixels(),
+                        .lanewise = wiring.depthwise,
+                        .c_rows = result_rows.data()};
+        const Index tiles = register_tiles(block.size(), 1) * all_panels.size() * depths.count();
+        auto ahead = next_block_ahead(job, blocks.after(number), tiles);
+        product.ahead = &ahead;
+        for (Index i = all_panels.begin; i < all_panels.end; ++i) {
+          const Index group = i / panels.count();
+          const Index panel = i % panels.count();
+          const Index column = group * wiring.outputs + panels.range(panel).begin;
+          product.columns = panels.range(panel).size();
+          product.a = origin + (wiring.depthwise ? column : group * wiring.inputs);
+          product.b_step = panels.step(panel);
+          product.c = job.result.data + corner + column;
+          for (Index piece = 0; piece < depths.count(); ++piece) {
+            const Range part = depths[piece];
+            product.depth = part.size();
+            product.a_steps = steps.data() + part.begin;
+            product.b = job.weights.at(group, panel, part.begin);
+            product.accumulate = job.accumulate || piece > 0;
+            product.epilogue = part.end == depth ? job.epilogue.at(corner + column, column) : Epilogue{};
+            multiply(product);
+          }
+        }
+      });
 }
 
 Blocks gradient_blocks(const WeightGradient& job, Index inputs, Index outputs) {
-  return blocks_of(job.source, job.grad, job.wiring.depthwise ? outputs : inputs, outputs, job.source.taps() * inputs * outputs);
+  return direct_blocks(job.source, job.grad, job.wiring.depthwise ? outputs : inputs, outputs,
+                       job.source.taps() * inputs * outputs);
 }
 
 bool gradient_share(const WeightGradient& job, const Blocks& blocks, const GradientShare& share) {
@@ -140,14 +141,17 @@ bool gradient_share(const WeightGradient& job, const Blocks& blocks, const Gradi
   }
   Stage stage = patches.make_stage();
   const Scratch<> own_panel(std::min(largest.size(), kPanelDepth) * kPanel);
-  Product product{.rows = rows, .a_rows = tap_rows.data(), .lanewise = wiring.depthwise, .c_rows = result_rows.data()};
+  Product product{
+      .rows = rows, .a_rows = tap_rows.data(), .lanewise = wiring.depthwise, .c_rows = result_rows.data()};
   for (Index i = share.blocks.begin; i < share.blocks.end; ++i) {
     const Block block = blocks[i];
     const float* origin = patches.origin(stage, block, share.group * wiring.inputs + channels.begin);
-    const Matrix block_grad{grad.at(block.images.begin, block.rows.begin, block.columns.begin) + first_output, block.size(), share.outputs.size(), grad.channels};
+    const Matrix block_grad{grad.at(block.images.begin, block.rows.begin, block.columns.begin) + first_output,
+                            block.size(), share.outputs.size(), grad.channels};
     const Pieces depths = Pieces::of(block.size(), kPanelDepth);
     const Index tiles = register_tiles(rows, share.outputs.size()) * depths.count();
-    std::array ahead = {lookahead(job.source.images, job.source.footprint(blocks.after(i)), tiles), lookahead(grad, blocks.after(i), tiles)};
+    std::array ahead = {lookahead(job.source.images, job.source.footprint(blocks.after(i)), tiles),
+                        lookahead(grad, blocks.after(i), tiles)};
     product.ahead = &ahead;
     for (Index piece = 0; piece < depths.count(); ++piece) {
       const Range pixels = depths[piece];

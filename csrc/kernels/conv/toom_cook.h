@@ -27,11 +27,14 @@ struct ToomCook {
 
   // Lagrange's denominator for each point: one over the product of its distances to the finite others.
   static constexpr std::array<float, kPoints> kScale = [] {
-    const auto point = [](int i) { return i > kInfinity ? 0.0 : power(i / 2, 1) * (i % 2 == 0 ? 1.0 : -1.0); };
+    const auto point = [](int i) {
+      return i > kInfinity ? 0.0 : power(i / 2, 1) * (i % 2 == 0 ? 1.0 : -1.0);
+    };
     std::array<float, kPoints> scale{};
     for (int i = 0; i < kPoints; ++i) {
       double product = 1;
-      for (int j = 0; j < kPoints; ++j) product *= i == j || i == kInfinity || j == kInfinity ? 1 : point(i) - point(j);
+      for (int j = 0; j < kPoints; ++j)
+        product *= i == j || i == kInfinity || j == kInfinity ? 1 : point(i) - point(j);
       scale[i] = static_cast<float>(1 / product);
     }
     return scale;
@@ -43,7 +46,8 @@ struct ToomCook {
     const Vec* rest = values + (kHasZero ? 1 : 0);  // a root at zero raises every power by one
     const auto zero_at_pairs = [](const Vec* v) {
       if constexpr (kPairs == 2) {
-        return xsimd::fma(v[0], Vec(power(0, 2) * power(1, 2)), xsimd::fnma(v[2], Vec(power(0, 2) + power(1, 2)), v[4]));
+        return xsimd::fma(v[0], Vec(power(0, 2) * power(1, 2)),
+                          xsimd::fnma(v[2], Vec(power(0, 2) + power(1, 2)), v[4]));
       }
       return kPairs == 1 ? v[2 * kPairs] - v[0] : v[0];
     };
@@ -69,7 +73,8 @@ struct ToomCook {
     for (int pair = 0; pair < kPairs; ++pair) {
       Vec parts[] = {values[0], values[std::min(1, Count - 1)]};  // even powers, and odd ones over p
       RL_UNROLL
-      for (int i = 2; i < Count; ++i) parts[i % 2] = xsimd::fma(values[i], Vec(power(pair, i - i % 2)), parts[i % 2]);
+      for (int i = 2; i < Count; ++i)
+        parts[i % 2] = xsimd::fma(values[i], Vec(power(pair, i - i % 2)), parts[i % 2]);
       points[2 * pair] = xsimd::fma(parts[1], Vec(power(pair, 1)), parts[0]);
       points[2 * pair + 1] = xsimd::fnma(parts[1], Vec(power(pair, 1)), parts[0]);
     }
@@ -83,7 +88,9 @@ struct ToomCook {
     values[0] = points[0];  // all there is to F(1, 1)
     RL_UNROLL
     for (int i = 0; i < Count && kPairs > 0; ++i) {
-      const auto combined = [&](int pair) { return i % 2 == 0 ? points[2 * pair] + points[2 * pair + 1] : points[2 * pair] - points[2 * pair + 1]; };
+      const auto combined = [&](int pair) {
+        return i % 2 == 0 ? points[2 * pair] + points[2 * pair + 1] : points[2 * pair] - points[2 * pair + 1];
+      };
       const bool has_end = i == Count - 1 || (i == 0 && kHasZero);
       Vec sum = has_end ? points[i == Count - 1 ? kInfinity : kPoints - 1] : combined(0) * power(0, i);
       RL_UNROLL

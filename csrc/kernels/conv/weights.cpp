@@ -6,7 +6,8 @@
 
 namespace rl::RL_ISA {
 
-Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const Index> tap_order, bool backward) {
+Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const Index> tap_order,
+                    bool backward) {
   const auto taps = static_cast<Index>(tap_order.size());
   const Index inputs = wiring.inputs;
   const Panels panels{taps * inputs, wiring.outputs};
@@ -43,7 +44,8 @@ Buffer pack_weights(const float* weight, const Wiring& wiring, std::span<const I
       }
     }
     for (Index tap = 0; tap < taps && taps > 1; ++tap) {
-      if (!(largest_magnitude(to + tap_order[tap] * inputs * step, piece.size() * step) < kLargestSafe)) tame = false;
+      if (!(largest_magnitude(to + tap_order[tap] * inputs * step, piece.size() * step) < kLargestSafe))
+        tame = false;
     }
   });
   packed.data()[wiring.groups * panels.size()] = tame ? 1 : 0;

@@ -10,17 +10,21 @@ namespace {
 Index phases(const Source& source) { return source.rows.stride * source.columns.stride; }
 
 Index tile_count(const Tiling& tiling, const Images& output) {
-  return output.count * ceil_div(output.height, tiling.outputs_down) * ceil_div(output.width, tiling.outputs_across);
+  return output.count * ceil_div(output.height, tiling.outputs_down) *
+         ceil_div(output.width, tiling.outputs_across);
 }
 
-Blocks tile_blocks(const Tiling& tiling, const Images& output, Index depth, Index outputs, Index live_outputs) {
+Blocks tile_blocks(const Tiling& tiling, const Images& output, Index depth, Index outputs,
+                   Index live_outputs) {
   const Index floats_per_tile = tiling.planes() * (depth + live_outputs);
   const bool weights_stay_in_cache = tiling.planes() * depth * outputs <= kCachedFloats;
   // Large weights on few tiles are better shared out than the tiles are.
   const Index tiles = tile_count(tiling, output);
-  const Index fewest = weights_stay_in_cache ? kFewestTiles / 4 : (tiles <= 2 * kFewestTiles && outputs >= 4 * kPanel ? tiles : kFewestTiles);
-  return {output.count, ceil_div(output.height, tiling.outputs_down), ceil_div(output.width, tiling.outputs_across),
-          kWinogradBlockFloats / floats_per_tile, fewest};
+  const Index fewest = weights_stay_in_cache
+                           ? kFewestTiles / 4
+                           : (tiles <= 2 * kFewestTiles && outputs >= 4 * kPanel ? tiles : kFewestTiles);
+  return {output.count, ceil_div(output.height, tiling.outputs_down),
+          ceil_div(output.width, tiling.outputs_across), kWinogradBlockFloats / floats_per_tile, fewest};
 }
 
 Block output_pixels(const Tiling& tiling, const Block& tiles) {
@@ -67,16 +71,22 @@ class TransformedInput {
 
 Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, const Images& result) {
   const auto fits = [](const Axis& axis, Index taps) {
-    return (axis.dilation == 1 || axis.kernel == 1) && axis.stride <= 2 && ceil_div(axis.kernel, axis.stride) == taps;
+    return (axis.dilation == 1 || axis.kernel == 1) && axis.stride <= 2 &&
+           ceil_div(axis.kernel, axis.stride) == taps;
   };
-  if (wiring.groups > 1 || wiring.depthwise || !fits(source.rows, tiling.taps_down) || !fits(source.columns, tiling.taps_across)) return 0;
+  if (wiring.groups > 1 || wiring.depthwise || !fits(source.rows, tiling.taps_down) ||
+      !fits(source.columns, tiling.taps_across))
+    return 0;
   const Index weight_vectors = phases(source) * wiring.inputs * ceil_div(wiring.outputs, kLanes);
   const Index run = source.columns.stride * wiring.inputs;
-  const Index input_vectors = source.rows.stride * ceil_div(run, kLanes) * (run % kLanes == 0 ? 5 : 9) / 4;  // unaligned ones cost more
-  const Index per_tile = weight_vectors * 17 / 32 + (input_vectors + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
+  const Index input_vectors = source.rows.stride * ceil_div(run, kLanes) * (run % kLanes == 0 ? 5 : 9) /
+                              4;  // unaligned ones cost more
+  const Index per_tile =
+      weight_vectors * 17 / 32 + (input_vectors + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
   // Transformed weights that outgrow the cache cost a pass over memory.
   const bool streamed = tiling.planes() * weight_vectors * kLanes > 32 * kCachedFloats;
-  return tiling.planes() * (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
+  return tiling.planes() *
+             (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
          stream_cycles(source.images.size() + result.size());
 }
 
@@ -107,15 +117,19 @@ void correlate(const Tiling& tiling, const Correlation& job) {
   const auto transform_all = [&] {
     Buffer all(panels.count() * panel_floats);
     const Pieces pieces = Pieces::of(inputs, kLanes);
-    parallel_for(panels.count() * pieces.count(), stream_cycles(panels.count() * panel_floats), [&](Index task) {
-      const Index panel = task / pieces.count();
-      tiling.transform_weights(job, panel, pieces[task % pieces.count()], weight_layout(panel).on(all.data() + panel * panel_floats));
-    });
+    parallel_for(panels.count() * pieces.count(), stream_cycles(panels.count() * panel_floats),
+                 [&](Index task) {
+                   const Index panel = task / pieces.count();
+                   tiling.transform_weights(job, panel, pieces[task % pieces.count()],
+                                            weight_layout(panel).on(all.data() + panel * panel_floats));
+                 });
     return all;
   };
   // With hardly more than one block, each panel of weights is transformed just before its use instead.
   const Buffer shared = job.forms == nullptr && blocks.count() > 2 ? transform_all() : Buffer();
-  const float* transformed = job.forms != nullptr ? job.forms->get(1 + static_cast<int>(&tiling - kTilings.data()), transform_all) : shared.data();
+  const float* transformed =
+      job.forms != nullptr ? job.forms->get(1 + static_cast<int>(&tiling - kTilings.data()), transform_all)
+                           : shared.data();
 
   const Planes product_layout = Planes::layout(largest.size(), panels.step(0));
   const EvenOffsets input_rows(largest.size(), round_up(depth, kLanes));
@@ -127,37 +141,50 @@ void correlate(const Tiling& tiling, const Correlation& job) {
     pixels.columns.end = std::min(pixels.columns.end, job.result.width);
     return pixels;
   };
-  for_each_block(job, blocks, cycles(tiling, job.source, job.wiring, job.result), pixels_of, [&](Index number, Range own_panels) {
-    const Block tiles = blocks[number];
-    TransformedInput input(tiling, job.source, largest, inputs);
-    if (!input.load(tiles, 0, job.range)) {
-      if (own_panels.begin == 0) correlate_directly(job, pixels_of(tiles));
-      return;
-    }
-    // Where the input is read only once, each plane of products replaces the input's plane before it,
-    // which is still in the nearest cache.
-    const bool in_place = panels.count() == 1 && product_layout.plane_stride <= input.planes().plane_stride;
-    const Scratch<> product_memory(in_place ? 0 : tiling.planes() * product_layout.plane_stride);
-    const Scratch<> own_weights(transformed == nullptr ? panel_floats : 0);
-    const Planes products = in_place ? Planes{input.planes().at(-1), product_layout.row_stride, input.planes().plane_stride} : product_layout.on(product_memory.data());
-    Product product{.rows = tiles.size(), .depth = depth, .a_rows = input_rows.data(), .a_steps = input_steps.data(), .c_rows = product_rows.data()};
-    const Index steps = tiling.planes() * register_tiles(tiles.size(), 1);
-    std::array ahead = {lookahead(job.result, pixels_of(tiles), steps), lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(number)), steps * own_panels.size())};
-    if (job.result.size() > kCachedFloats) product.ahead = &ahead;
-    for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
-      const Planes weights = weight_layout(panel).on(own_weights.data());
-      if (transformed == nullptr) tiling.transform_weights(job, panel, {0, inputs}, weights);
-      const float* first_plane = transformed != nullptr ? transformed + panel * panel_floats : weights.data;
-      product.columns = product.b_step = weights.row_stride;
-      for (Index plane = 0; plane < tiling.planes(); ++plane) {
-        product.a = input.planes().at(plane);
-        product.b = first_plane + plane * weights.plane_stride;
-        product.c = products.at(plane);
-        multiply(product);
-      }
-      tiling.transform_output(job, products, tiles, panels.range(panel));
-    }
-  });
+  for_each_block(
+      job, blocks, cycles(tiling, job.source, job.wiring, job.result), pixels_of,
+      [&](Index number, Range own_panels) {
+        const Block tiles = blocks[number];
+        TransformedInput input(tiling, job.source, largest, inputs);
+        if (!input.load(tiles, 0, job.range)) {
+          if (own_panels.begin == 0) correlate_directly(job, pixels_of(tiles));
+          return;
+        }
+        // Where the input is read only once, each plane of products replaces the input's plane before it,
+        // which is still in the nearest cache.
+        const bool in_place =
+            panels.count() == 1 && product_layout.plane_stride <= input.planes().plane_stride;
+        const Scratch<> product_memory(in_place ? 0 : tiling.planes() * product_layout.plane_stride);
+        const Scratch<> own_weights(transformed == nullptr ? panel_floats : 0);
+        const Planes products =
+            in_place ? Planes{input.planes().at(-1), product_layout.row_stride, input.planes().plane_stride}
+                     : product_layout.on(product_memory.data());
+        Product product{.rows = tiles.size(),
+                        .depth = depth,
+                        .a_rows = input_rows.data(),
+                        .a_steps = input_steps.data(),
+                        .c_rows = product_rows.data()};
+        const Index steps = tiling.planes() * register_tiles(tiles.size(), 1);
+        std::array ahead = {
+            lookahead(job.result, pixels_of(tiles), steps),
+            lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(number)),
+                      steps * own_panels.size())};
+        if (job.result.size() > kCachedFloats) product.ahead = &ahead;
+        for (Index panel = own_panels.begin; panel < own_panels.end; ++panel) {
+          const Planes weights = weight_layout(panel).on(own_weights.data());
+          if (transformed == nullptr) tiling.transform_weights(job, panel, {0, inputs}, weights);
+          const float* first_plane =
+              transformed != nullptr ? transformed + panel * panel_floats : weights.data;
+          product.columns = product.b_step = weights.row_stride;
+          for (Index plane = 0; plane < tiling.planes(); ++plane) {
+            product.a = input.planes().at(plane);
+            product.b = first_plane + plane * weights.plane_stride;
+            product.c = products.at(plane);
+            multiply(product);
+          }
+          tiling.transform_output(job, products, tiles, panels.range(panel));
+        }
+      });
 }
 
 Blocks gradient_blocks(const Tiling& tiling, const WeightGradient& job, Index inputs, Index outputs) {
@@ -167,12 +194,15 @@ Blocks gradient_blocks(const Tiling& tiling, const WeightGradient& job, Index in
 bool all_finite(const GradientShare& share, Index rows) {
   Mask broken(false);
   for (Index row = 0; row < rows; ++row) {
-    for_each_vector(share.outputs.size(), [&](Index c, auto) { broken = broken | xsimd::isnan(load(share.result + row * share.row_stride + c) * 0.0F); });
+    for_each_vector(share.outputs.size(), [&](Index c, auto) {
+      broken = broken | xsimd::isnan(load(share.result + row * share.row_stride + c) * 0.0F);
+    });
   }
   return xsimd::none(broken);
 }
 
-bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Blocks& blocks, const GradientShare& share) {
+bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Blocks& blocks,
+                    const GradientShare& share) {
   const Block largest = blocks[0];
   const Index rows = phases(job.source) * share.inputs.size();
   const Planes grad_layout = Planes::layout(largest.size(), share.outputs.size());
@@ -185,14 +215,20 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
   const EvenOffsets input_rows(rows, 1);
   const EvenOffsets input_steps(largest.size(), input.planes().row_stride);
   const EvenOffsets sum_rows(rows, sums.row_stride);
-  Product product{.rows = rows, .a_rows = input_rows.data(), .a_steps = input_steps.data(), .b_step = grads.row_stride, .c_rows = sum_rows.data()};
+  Product product{.rows = rows,
+                  .a_rows = input_rows.data(),
+                  .a_steps = input_steps.data(),
+                  .b_step = grads.row_stride,
+                  .c_rows = sum_rows.data()};
   for (Index i = share.blocks.begin; i < share.blocks.end; ++i) {
     const Block tiles = blocks[i];
     if (!input.load(tiles, share.inputs.begin, kGradientRange)) return false;
     tiling.transform_output_grad(job.grad, tiles, share.outputs, grads);
     product.depth = tiles.size();
     const Index steps = tiling.planes() * register_tiles(rows, sums.row_stride);
-    std::array ahead = {lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(i)), steps), lookahead(job.grad, output_pixels(tiling, blocks.after(i)), steps)};
+    std::array ahead = {
+        lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(i)), steps),
+        lookahead(job.grad, output_pixels(tiling, blocks.after(i)), steps)};
     product.ahead = &ahead;
     for (Index plane = 0; plane < tiling.planes(); ++plane) {
       product.a = input.planes().at(plane);
@@ -211,10 +247,16 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
 
 template <std::size_t Which>
 constexpr Algorithm kVariant = {
-    [](const Source& source, const Wiring& wiring, const Images& result) { return cycles(kTilings[Which], source, wiring, result); },
+    [](const Source& source, const Wiring& wiring, const Images& result) {
+      return cycles(kTilings[Which], source, wiring, result);
+    },
     [](const Correlation& job) { correlate(kTilings[Which], job); },
-    [](const WeightGradient& job, Index inputs, Index outputs) { return gradient_blocks(kTilings[Which], job, inputs, outputs); },
-    [](const WeightGradient& job, const Blocks& blocks, const GradientShare& share) { return gradient_share(kTilings[Which], job, blocks, share); },
+    [](const WeightGradient& job, Index inputs, Index outputs) {
+      return gradient_blocks(kTilings[Which], job, inputs, outputs);
+    },
+    [](const WeightGradient& job, const Blocks& blocks, const GradientShare& share) {
+      return gradient_share(kTilings[Which], job, blocks, share);
+    },
 };
 
 }  // namespace

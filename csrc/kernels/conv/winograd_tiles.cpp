@@ -52,14 +52,16 @@ struct Transforms {
     }
   }
 
-  static RL_FLATTEN void input(const Source& source, const Images& staged, const Block& tiles, const Planes& to) {
+  static RL_FLATTEN void input(const Source& source, const Images& staged, const Block& tiles,
+                               const Planes& to) {
     const Index row_phases = source.rows.stride;
     const Index down = row_phases * staged.row_stride;
     const Index across = source.columns.stride * staged.channels;  // also the column phases' channels
     const Index plane_stride = to.plane_stride;
     float* row = to.data;
     tiles.for_each([&](Index image, Index y, Index x) {
-      const float* corner = staged.data + image * staged.image_stride + y * kRows * down + x * kColumns * across;
+      const float* corner =
+          staged.data + image * staged.image_stride + y * kRows * down + x * kColumns * across;
       // A last vector may run over; what it writes is overwritten next, or lies in the padding.
       for (Index phase = 0; phase < row_phases; ++phase, corner += staged.row_stride) {
         for (Index c = 0; c < across; c += kLanes) {
@@ -82,7 +84,9 @@ struct Transforms {
       for (Index at = inputs.begin * step; at < inputs.end * step; at += kLanes) {
         auto put = into_planes(to.data + phase * tap_stride + at, to.plane_stride);
         evaluate<Down::kTaps, Across::kTaps>(
-            [&](int i, int j) { return taps[i][j] < 0 ? Vec(0.0F) : load(packed + taps[i][j] * tap_stride + at); },
+            [&](int i, int j) {
+              return taps[i][j] < 0 ? Vec(0.0F) : load(packed + taps[i][j] * tap_stride + at);
+            },
             [&](int i, Vec* points) {
               RL_UNROLL
               for (int j = 0; j < kWidth; ++j) points[j] *= scale(i, j);
@@ -99,11 +103,13 @@ struct Transforms {
     tiles.for_each([&](Index image, Index y, Index x) {
       const Index top = (tiles.rows.begin + y) * kRows;
       const Index left = (tiles.columns.begin + x) * kColumns;
-      visit(tile++, images.offset(tiles.images.begin + image, top, left), images.height - top, images.width - left);
+      visit(tile++, images.offset(tiles.images.begin + image, top, left), images.height - top,
+            images.width - left);
     });
   }
 
-  static RL_FLATTEN void output(const Correlation& job, const Planes& from, const Block& tiles, Range outputs) {
+  static RL_FLATTEN void output(const Correlation& job, const Planes& from, const Block& tiles,
+                                Range outputs) {
     const Images result = job.result;
     Epilogue epilogue = job.epilogue;
     if (job.accumulate) epilogue.residual = result.data;
@@ -111,18 +117,18 @@ struct Transforms {
     for_each_tile(result, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
       const auto finish = [&](Index c, auto lanes, auto whole) {
         const float* points = from.at(0, tile) + c;
-        gather<kRows, kColumns>(
-            [&](int i, int j) { return load(points + (i * kWidth + j) * plane_stride); },
-            [&](int i, const Vec* row) {
-              if (!whole && i >= rows) return;
-              Index pixels[kColumns];
-              Vec values[1][kColumns];
-              for_each_in(values, [&](int, int j, Vec& value) {
-                value = row[j];
-                pixels[j] = corner + result.offset(0, i, j);
-              });
-              epilogue.finish(values, whole ? kColumns : columns, result.data, pixels, outputs.begin + c, lanes);
-            });
+        gather<kRows, kColumns>([&](int i, int j) { return load(points + (i * kWidth + j) * plane_stride); },
+                                [&](int i, const Vec* row) {
+                                  if (!whole && i >= rows) return;
+                                  Index pixels[kColumns];
+                                  Vec values[1][kColumns];
+                                  for_each_in(values, [&](int, int j, Vec& value) {
+                                    value = row[j];
+                                    pixels[j] = corner + result.offset(0, i, j);
+                                  });
+                                  epilogue.finish(values, whole ? kColumns : columns, result.data, pixels,
+                                                  outputs.begin + c, lanes);
+                                });
       };
       for (Index c = 0; c < outputs.size(); c += kLanes) {
         if (rows >= kRows && columns >= kColumns && c + kLanes <= outputs.size()) {
@@ -134,13 +140,16 @@ struct Transforms {
     });
   }
 
-  static RL_FLATTEN void output_grad(const Images& grad, const Block& tiles, Range outputs, const Planes& to) {
+  static RL_FLATTEN void output_grad(const Images& grad, const Block& tiles, Range outputs,
+                                     const Planes& to) {
     const Images view = grad;
     for_each_tile(view, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
       const float* values = view.data + corner + outputs.begin;
       for_each_vector(outputs.size(), [&](Index c, auto lanes) {
         evaluate<kRows, kColumns>(
-            [&](int i, int j) { return i < rows && j < columns ? load(values + view.offset(0, i, j) + c, lanes) : Vec(0.0F); },
+            [&](int i, int j) {
+              return i < rows && j < columns ? load(values + view.offset(0, i, j) + c, lanes) : Vec(0.0F);
+            },
             into_planes(to.at(0, tile) + c, to.plane_stride));
       });
     });
@@ -153,7 +162,9 @@ struct Transforms {
         float* filter = share.result + input * source.taps() * share.row_stride;
         for (Index c = 0; c < share.outputs.size(); c += kLanes) {
           gather<Down::kTaps, Across::kTaps>(
-              [&](int i, int j) { return load(points + (i * kWidth + j) * from.plane_stride + c) * scale(i, j); },
+              [&](int i, int j) {
+                return load(points + (i * kWidth + j) * from.plane_stride + c) * scale(i, j);
+              },
               [&](int i, const Vec* values) {
                 RL_UNROLL
                 for (int j = 0; j < Across::kTaps; ++j) {
@@ -165,7 +176,8 @@ struct Transforms {
     });
   }
 
-  static constexpr Tiling kTiling = {kRows, kColumns, Down::kTaps, Across::kTaps, input, weights, output, output_grad, weight_grad};
+  static constexpr Tiling kTiling = {kRows,   kColumns, Down::kTaps, Across::kTaps, input,
+                                     weights, output,   output_grad, weight_grad};
 };
 
 template <int M, int R>

@@ -21,7 +21,9 @@ struct Planes {
     return {nullptr, row_stride, round_up(rows * row_stride + kLanes, 2 * kMostLanes) + kMostLanes};
   }
   [[nodiscard]] Planes on(float* memory) const { return {memory, row_stride, plane_stride}; }
-  [[nodiscard]] float* at(Index plane, Index row = 0) const { return data + plane * plane_stride + row * row_stride; }
+  [[nodiscard]] float* at(Index plane, Index row = 0) const {
+    return data + plane * plane_stride + row * row_stride;
+  }
 };
 
 // The transforms of one variant, so that the loops around them are compiled once.
@@ -41,7 +43,9 @@ struct Tiling {
   void (*transform_output_grad)(const Images& grad, const Block& tiles, Range outputs, const Planes& to);
   void (*transform_weight_grad)(const Source& source, const Planes& from, const GradientShare& share);
 
-  [[nodiscard]] Index planes() const { return (outputs_down + taps_down - 1) * (outputs_across + taps_across - 1); }
+  [[nodiscard]] Index planes() const {
+    return (outputs_down + taps_down - 1) * (outputs_across + taps_across - 1);
+  }
 };
 
 constexpr int kTilingCount = 6;

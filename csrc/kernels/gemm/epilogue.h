@@ -17,7 +17,8 @@ RL_INLINE void for_each_in(Vec (&tile)[Vectors][Rows], Visit visit) {
 
 // Adds what lies at `from + rows[i]` to each of the first `count` rows. A row's last vector may be short.
 template <int Vectors, int Rows>
-RL_INLINE void add_tile(Vec (&tile)[Vectors][Rows], Index count, const float* from, const Index* rows, Index last_lanes) {
+RL_INLINE void add_tile(Vec (&tile)[Vectors][Rows], Index count, const float* from, const Index* rows,
+                        Index last_lanes) {
   for_each_in(tile, [&](int v, int i, Vec& value) {
     if (i < count) value += load(from + rows[i] + v * kLanes, v + 1 < Vectors ? kLanes : last_lanes);
   });
@@ -44,8 +45,8 @@ struct Epilogue {
 
   // Stores a tile, laid out as for `add_tile`, from `column` on.
   template <int Vectors, int Rows>
-  RL_INLINE void finish(Vec (&tile)[Vectors][Rows], Index count, float* result, const Index* rows, Index column,
-                        Index last_lanes) const {
+  RL_INLINE void finish(Vec (&tile)[Vectors][Rows], Index count, float* result, const Index* rows,
+                        Index column, Index last_lanes) const {
     if (scale != nullptr) {
       for_each_in(tile, [&](int v, int, Vec& value) {
         value = xsimd::fma(value, load(scale + column + v * kLanes), load(shift + column + v * kLanes));
@@ -55,10 +56,12 @@ struct Epilogue {
     if (rectifier == Activation::kRelu) {
       for_each_in(tile, [](int, int, Vec& value) { value = xsimd::select(value < 0.0F, Vec(0.0F), value); });
     } else if (rectifier == Activation::kLeakyRelu) {
-      for_each_in(tile, [&](int, int, Vec& value) { value = xsimd::select(value < 0.0F, value * slope, value); });
+      for_each_in(tile,
+                  [&](int, int, Vec& value) { value = xsimd::select(value < 0.0F, value * slope, value); });
     }
     for_each_in(tile, [&](int v, int i, Vec& value) {
-      if (i < count) store(result + column + rows[i] + v * kLanes, value, v + 1 < Vectors ? kLanes : last_lanes);
+      if (i < count)
+        store(result + column + rows[i] + v * kLanes, value, v + 1 < Vectors ? kLanes : last_lanes);
     });
   }
 };
@@ -75,7 +78,9 @@ class FoldedStages {
         const Vec offset = bias != nullptr ? load(bias + i, lanes) : Vec(0.0F);
         const auto row = [&](Norm::Row which) { return load(after.norm.row(which) + i); };
         store(scale + i, after.norm ? row(Norm::kScale) : Vec(1.0F));
-        store(shift + i, after.norm ? xsimd::fma(offset - row(Norm::kCentre), row(Norm::kScale), row(Norm::kShift)) : offset);
+        store(shift + i, after.norm
+                             ? xsimd::fma(offset - row(Norm::kCentre), row(Norm::kScale), row(Norm::kShift))
+                             : offset);
       });
       clear(scale + columns, kLanes);
       clear(shift + columns, kLanes);

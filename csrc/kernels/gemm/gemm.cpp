@@ -14,34 +14,38 @@ Index product_cycles(const Matrix& a, const Matrix& b) {
 // A product with very few columns would leave the lanes of a panel empty, and one with very few rows
 // would spend its time packing. Both are dot products of `many` rows with `few`, with lanes along the
 // depth. The result of rows i and j goes to result[i * many_stride + j * few_stride].
-RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* result, Index many_stride, Index few_stride) {
+RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* result, Index many_stride,
+                             Index few_stride) {
   constexpr Index kRows = 8;
   const Pieces pieces = Pieces::of(many.rows, kSpan / many.columns, kRows);
-  parallel_for(pieces.count(), few.rows * stream_cycles(many.rows * (many.columns + kLanes)), [&](Index task) RL_FLATTEN {
-    const Range range = pieces[task];
-    for (Index row = range.begin; row < range.end; row += kRows) {
-      const Index count = std::min(kRows, range.end - row);
-      const float* rows[kRows];
-      for (Index i = 0; i < kRows; ++i) rows[i] = many.at(row + std::min(i, count - 1), 0);
-      for (Index j = 0; j < few.rows; ++j) {
-        const float* other = few.at(j, 0);
-        double totals[kRows] = {};  // of spans, so that rounding does not grow with the depth
-        for (Index start = 0; start < many.columns; start += kSpan) {
-          Vec sums[kRows];
-          RL_UNROLL
-          for (Vec& sum : sums) sum = Vec(0.0F);
-          for_each_vector(std::min(kSpan, many.columns - start), [&](Index k, auto lanes) {
-            const Vec factor = load(other + start + k, lanes);
-            RL_UNROLL
-            for (Index i = 0; i < kRows; ++i) sums[i] = xsimd::fma(load(rows[i] + start + k, lanes), factor, sums[i]);
-          });
-          RL_UNROLL
-          for (Index i = 0; i < kRows; ++i) totals[i] += xsimd::reduce_add(sums[i]);
-        }
-        for (Index i = 0; i < count; ++i) result[(row + i) * many_stride + j * few_stride] = static_cast<float>(totals[i]);
-      }
-    }
-  });
+  parallel_for(pieces.count(), few.rows * stream_cycles(many.rows * (many.columns + kLanes)),
+               [&](Index task) RL_FLATTEN {
+                 const Range range = pieces[task];
+                 for (Index row = range.begin; row < range.end; row += kRows) {
+                   const Index count = std::min(kRows, range.end - row);
+                   const float* rows[kRows];
+                   for (Index i = 0; i < kRows; ++i) rows[i] = many.at(row + std::min(i, count - 1), 0);
+                   for (Index j = 0; j < few.rows; ++j) {
+                     const float* other = few.at(j, 0);
+                     double totals[kRows] = {};  // of spans, so that rounding does not grow with the depth
+                     for (Index start = 0; start < many.columns; start += kSpan) {
+                       Vec sums[kRows];
+                       RL_UNROLL
+                       for (Vec& sum : sums) sum = Vec(0.0F);
+                       for_each_vector(std::min(kSpan, many.columns - start), [&](Index k, auto lanes) {
+                         const Vec factor = load(other + start + k, lanes);
+                         RL_UNROLL
+                         for (Index i = 0; i < kRows; ++i)
+                           sums[i] = xsimd::fma(load(rows[i] + start + k, lanes), factor, sums[i]);
+                       });
+                       RL_UNROLL
+                       for (Index i = 0; i < kRows; ++i) totals[i] += xsimd::reduce_add(sums[i]);
+                     }
+                     for (Index i = 0; i < count; ++i)
+                       result[(row + i) * many_stride + j * few_stride] = static_cast<float>(totals[i]);
+                   }
+                 }
+               });
 }
 
 // With very few rows and B's columns adjacent, each row of the result is a weighted sum of B's rows,
@@ -49,7 +53,8 @@ RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* resul
 void weighted_rows(const Matrix& a, const Matrix& b, float* result) {
   constexpr Index kRows = 8;
   const Index cycles = a.rows * stream_cycles(b.rows * b.columns);
-  const Pieces pieces = Pieces::into(b.columns, std::max<Index>(threads_for(cycles), a.rows * b.columns / kSpan), kLanes);
+  const Pieces pieces =
+      Pieces::into(b.columns, std::max<Index>(threads_for(cycles), a.rows * b.columns / kSpan), kLanes);
   parallel_for(pieces.count(), cycles, [&](Index task) RL_FLATTEN {
     const Range columns = pieces[task];
     const auto add_rows = [&]<class Rows>(Index k, Rows) {
@@ -62,7 +67,8 @@ void weighted_rows(const Matrix& a, const Matrix& b, float* result) {
         for_each_vector(columns.size(), [&](Index n, auto lanes) {
           Vec sum = load(from + n, lanes) * factors[0];
           RL_UNROLL
-          for (Index i = 1; i < Rows::value; ++i) sum = xsimd::fma(load(from + i * stride + n, lanes), factors[i], sum);
+          for (Index i = 1; i < Rows::value; ++i)
+            sum = xsimd::fma(load(from + i * stride + n, lanes), factors[i], sum);
           store(to + n, k > 0 ? load(to + n, lanes) + sum : sum, lanes);
         });
       }
@@ -92,26 +98,34 @@ Buffer pack_all(const Matrix& b) {
 }
 
 // `packed` is null, or all of B.
-void panel_products(const Matrix& a, const Matrix& b, const float* packed, float* result, const Epilogue& epilogue) {
+void panel_products(const Matrix& a, const Matrix& b, const float* packed, float* result,
+                    const Epilogue& epilogue) {
   const Panels panels{b.rows, b.columns};
   const Index cycles = product_cycles(a, b);
   const Index threads = threads_for(cycles);
   const bool streams = packed == nullptr && b.column_stride == 1 && a.rows <= kUnpackedRows;
   const bool already_a_panel = b.column_stride == 1 && b.row_stride <= 2 * kPanel;
-  const Pieces depths = streams && !already_a_panel ? Pieces::of(b.rows, kStreamDepth) : Pieces::of(b.rows, kPanelDepth, kLanes);
-  const Pieces panel_groups = Pieces::into(panels.count(), streams || threads == 1 ? threads : panels.count());
-  const Index row_tasks = std::max(ceil_div(a.rows, kBlockRows), ceil_div(threads, panel_groups.count()));
-  const Pieces row_blocks = Pieces::into(a.rows, row_tasks, tile_rows(kTileVectors));
+  const Pieces depths = streams && !already_a_panel ? Pieces::of(b.rows, kStreamDepth)
+                                                    : Pieces::of(b.rows, kPanelDepth, kLanes);
+  const Pieces panel_groups =
+      Pieces::into(panels.count(), streams || threads == 1 ? threads : panels.count());
+  // Neighbouring tasks, which one core runs, share the larger operand. With B packed ahead they share
+  // rows where there are enough, since the layers before and after have those on the same core.
+  const bool by_rows = a.rows > b.columns || (packed != nullptr && a.rows >= threads * kBlockRows / 4);
+  const Index row_tasks = ceil_div(a.rows, kBlockRows);
+  const Pieces row_blocks = Pieces::into(
+      a.rows,
+      by_rows ? round_up(row_tasks, threads) : std::max(row_tasks, ceil_div(threads, panel_groups.count())),
+      2);
   const EvenOffsets a_rows(row_blocks.size, a.row_stride);
   const EvenOffsets a_steps(depths.size, a.column_stride);
   const EvenOffsets c_rows(row_blocks.size, b.columns);
-  // Neighbouring tasks share the larger operand, so that each core reads only its part of it.
-  const bool by_rows = a.rows > b.columns;
   parallel_for(row_blocks.count() * panel_groups.count(), cycles, [&](Index task) {
     const Range rows = row_blocks[by_rows ? task / panel_groups.count() : task % row_blocks.count()];
     const Range group = panel_groups[by_rows ? task % panel_groups.count() : task / row_blocks.count()];
     const Scratch<> own_panel(packed == nullptr ? depths.size * kPanel : 0);
-    Product product{.rows = rows.size(), .a_rows = a_rows.data(), .a_steps = a_steps.data(), .c_rows = c_rows.data()};
+    Product product{
+        .rows = rows.size(), .a_rows = a_rows.data(), .a_steps = a_steps.data(), .c_rows = c_rows.data()};
     for (Index block = 0; block < depths.count(); ++block) {
       const Range depth = depths[block];
       product.depth = depth.size();
@@ -146,7 +160,8 @@ void deep_product(const Matrix& a, const Matrix& b, float* result) {
   const Buffer partial(depths.count() * size);
   parallel_for(depths.count(), product_cycles(a, b), [&](Index task) {
     const Range depth = depths[task];
-    panel_products(a.part({0, a.rows}, depth), b.part(depth, {0, b.columns}), nullptr, partial.data() + task * size, {});
+    panel_products(a.part({0, a.rows}, depth), b.part(depth, {0, b.columns}), nullptr,
+                   partial.data() + task * size, {});
   });
   for_each_vector(size, [&](Index i, auto lanes) {
     Vec sum(0.0F);

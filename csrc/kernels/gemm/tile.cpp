@@ -89,10 +89,12 @@ void pack_panel(const Matrix& b, float* panel) {
   if (b.column_stride == 1 || b.columns == 1) {
     for (Index k = 0; k < b.rows; ++k) {
       const float* row = b.at(k, 0);
-      for_each_vector(b.columns, [&](Index n, auto lanes) { store(panel + k * step + n, load(row + n, lanes)); });
+      for_each_vector(b.columns,
+                      [&](Index n, auto lanes) { store(panel + k * step + n, load(row + n, lanes)); });
     }
   } else if (b.row_stride == 1) {
-    read_transposed(b.transposed(), [=](Index k, Index n, Vec values, auto) { store(panel + k * step + n, values); });
+    read_transposed(b.transposed(),
+                    [=](Index k, Index n, Vec values, auto) { store(panel + k * step + n, values); });
   } else {
     for (Index k = 0; k < b.rows; ++k) {
       for (Index n = 0; n < step; ++n) panel[k * step + n] = n < b.columns ? *b.at(k, n) : 0;

@@ -12,12 +12,14 @@ class Lookahead {
  public:
   Lookahead() = default;
   Lookahead(const float* begin, const float* end, Index tiles)
-      : next_(begin), end_(end), per_tile_(std::min(kMostPrefetches, ceil_div(end - begin, kMostLanes * tiles))) {}
+      : next_(begin),
+        end_(end),
+        per_tile_(kMostLanes * std::min(kMostPrefetches, ceil_div(end - begin, kMostLanes * tiles))) {}
 
   RL_INLINE void step() {
-    const Index count = std::min(per_tile_, (end_ - next_) / kMostLanes);
-    for (Index i = 0; i < count; ++i) prefetch(next_ + i * kMostLanes);
-    next_ += count * kMostLanes;
+    const float* line = next_;
+    next_ += std::min(per_tile_, end_ - next_);
+    for (; line < next_; line += kMostLanes) prefetch(line);
   }
 
  private:
@@ -27,7 +29,9 @@ class Lookahead {
 };
 
 // About how many register tiles a product has.
-constexpr Index register_tiles(Index rows, Index columns) { return ceil_div(rows, 8) * ceil_div(columns, kPanel); }
+constexpr Index register_tiles(Index rows, Index columns) {
+  return ceil_div(rows, 8) * ceil_div(columns, kPanel);
+}
 
 // C[m, n] = sum over k of A[m, k] B[k, n], for one panel of columns.
 //
@@ -74,7 +78,9 @@ struct Panels {
   [[nodiscard]] Index size() const { return depth * round_up(columns, kLanes); }
   [[nodiscard]] Range range(Index panel) const { return Pieces{columns, kPanel}[panel]; }
   [[nodiscard]] Index step(Index panel) const { return round_up(range(panel).size(), kLanes); }
-  [[nodiscard]] Index offset(Index panel, Index k = 0) const { return panel * kPanel * depth + k * step(panel); }
+  [[nodiscard]] Index offset(Index panel, Index k = 0) const {
+    return panel * kPanel * depth + k * step(panel);
+  }
 };
 
 // Packs a matrix of at most kPanel columns, with any strides.

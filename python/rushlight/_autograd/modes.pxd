@@ -10,7 +10,7 @@ cdef object _thread
 cpdef Modes current()
 
 cdef class _GradMode:
-    cdef bint tracking
+    cdef public bint tracking
 
 cdef class no_grad(_GradMode):
     pass

@@ -48,8 +48,8 @@ def is_grad_enabled() -> bool:
 class _GradMode:
     """A context manager that is also a decorator."""
 
-    def __init__(self, tracking: bool) -> None:
-        self.tracking = tracking
+    def __init__(self) -> None:
+        self.tracking = True
 
     def __enter__(self) -> None:
         modes = current()
@@ -78,9 +78,6 @@ class no_grad(_GradMode):
 
 class enable_grad(_GradMode):
     """Turn gradient tracking on again inside `no_grad`."""
-
-    def __init__(self) -> None:
-        self.tracking = True
 
 
 class inference_mode(_GradMode):

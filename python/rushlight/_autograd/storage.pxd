@@ -1,6 +1,8 @@
 cimport cython
 
 cdef dict _pending
+cdef Py_ssize_t MAX_PENDING
+cdef object _tickets
 cpdef register_pending(tensor)
 cdef list _still_pending()
 

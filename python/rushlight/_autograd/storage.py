@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from typing import Any
 from weakref import ref
 
 from rushlight import _native
 from rushlight._ops.base import Array
 
-# Tensors whose values may not be computed yet, by identity and oldest first. Single dictionary
+# Tensors whose values may not be computed yet, oldest first. Single dictionary
 # operations are atomic, which is all the locking that threads need here.
 _pending: dict[int, ref[Any]] = {}
+_tickets = itertools.count()
 
 # Keeps the gate cheap, and keeps a long list of unread results from holding all their inputs.
 MAX_PENDING = 32
@@ -19,8 +21,7 @@ MAX_PENDING = 32
 
 def register_pending(tensor: Any) -> None:
     """Let the gate find `tensor`, whose value is deferred."""
-    reference = ref(tensor)
-    _pending[id(reference)] = reference
+    _pending[next(_tickets)] = ref(tensor)
     if len(_pending) > MAX_PENDING:
         for oldest in _still_pending()[: -(MAX_PENDING // 2)]:
             with contextlib.suppress(MemoryError):  # that is for its own reader to see

@@ -4,6 +4,8 @@ from rushlight._autograd.storage cimport Storage, register_pending
 from rushlight._autograd.tape cimport Node
 from rushlight._ops.base cimport Op
 
+cdef type _result_type
+
 @cython.no_gc
 @cython.freelist(64)
 cdef class Deferred:

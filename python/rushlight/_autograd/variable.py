@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._autograd.modes import Modes, Step, current
+from rushlight._autograd.modes import Step, current
 from rushlight._autograd.storage import Storage, register_pending
 from rushlight._autograd.tape import SHOWN_SIZE, Node
 from rushlight._ops.base import STAND_IN, VIEW, Array, Op
@@ -40,7 +40,7 @@ class Variable:
 
     def _spawn(self, array: Any, storage: Storage, node: Node | None) -> Variable:
         """A new tensor."""
-        result: Variable = Variable.__new__(_result_type)
+        result: Variable = _result_type.__new__(_result_type)
         result._hold(array, storage, node)
         return result
 
@@ -139,7 +139,7 @@ def wrap(array: Array, foreign: bool = False) -> Any:
     """A tensor over `array`, with no copy. `foreign` says that its owner may still write to it."""
     storage = Storage()
     storage.foreign = storage.aliased = foreign
-    result: Variable = Variable.__new__(_result_type)
+    result: Variable = _result_type.__new__(_result_type)
     result._hold(array, storage, None)
     return result
 
