@@ -110,8 +110,8 @@ class Trainer:
         penalised = [tensor for tensor in parameters if tensor.requires_grad and tensor.ndim > 1]
         shared = self.ranks.size > 1
         per_block = 1 if shared and not self.augment else self.rows.batches_per_block(self.batch_size)
-        # Transforms that can fuse treat each sample alone, so they can take a block at once.
-        by_block = all(hasattr(step, "then") for step in self.augment)
+        # Transforms that treat each sample alone can take a block at once.
+        by_block = all(getattr(step, "per_sample", False) for step in self.augment)
         tally = Tally(objective)
         with enable_grad():
             for first in range(0, len(bounds) - 1, per_block):

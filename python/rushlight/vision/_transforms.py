@@ -55,6 +55,8 @@ class Transform(nn.Module):
     direction, and a crop is the central one.
     """
 
+    per_sample = True  # no sample affects another, so `fit` may pass several batches at once
+
     def _add_to(self, warp: _Warp) -> None:
         raise NotImplementedError
 
@@ -221,6 +223,7 @@ class Compose(nn.Module):
                 self.passes.append(transform)
             else:
                 self.passes[-1] = fused
+        self.per_sample = all(getattr(step, "per_sample", False) for step in self.passes)
         # Registered, so that `train` and `eval` reach them.
         self.layers = nn.ModuleList([step for step in self.passes if isinstance(step, nn.Module)])
 
