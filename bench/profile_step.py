@@ -18,7 +18,9 @@ Calls = list[tuple[str, float]]
 
 def describe(name: str, args: tuple[Any, ...]) -> str:
     shapes = ["x".join(map(str, a.shape)) for a in args if isinstance(a, np.ndarray)]
-    stride = f"stride {args[2 if name == 'conv_backward' else 3][1]}" if name.startswith("conv_") else ""
+    stride = ""
+    if name.startswith(("conv_forward", "conv_backward")):
+        stride = f"stride {args[2 if name == 'conv_backward' else 3][1]}"
     return " ".join([name, *shapes[:2], stride])
 
 

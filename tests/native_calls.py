@@ -65,6 +65,16 @@ def valid_calls():
         ),
         ("conv_forward", [x, ones(4, 1, 3, 3), vector, (*geometry[:8], 4), None, None, None]),
         ("conv_forward_with_moments", [x, weight, ones(3), geometry, before, None]),
+        (
+            "conv_sequence",
+            [
+                ones(16, 4, 6, 5),
+                [
+                    (weight, ones(3), geometry, before, (norm(3), False, None, 1, 0.0, window, None), None),
+                    (ones(2, 3, 3, 3), None, geometry, None, None, _native.WeightCache()),
+                ],
+            ],
+        ),
         ("conv_backward", [x, weight, geometry, before, y, [True] * 3, _native.channels_last(x, True)]),
         ("moments", [x]),
         ("norm_coefficients", [x.shape, np.ones((2, 4)), ones(4), ones(4), vector, vector, 0.1, 1e-5]),

@@ -81,6 +81,17 @@ std::string text(Shape shape) { return py::str(to_tuple(shape)); }
 
 bool same(Shape a, Shape b) { return std::ranges::equal(a, b); }
 
+Shape shape_of(py::handle value) {
+  const py::array array = as_array(value);
+  return {array.shape(), static_cast<std::size_t>(array.ndim())};
+}
+
+double room_for(Shape shape) {
+  double values = 1;
+  for (const py::ssize_t size : shape) values *= static_cast<double>(std::max<py::ssize_t>(size, 1));
+  return values;
+}
+
 Images images_of(float* data, Shape shape) {
   if (shape.size() < 2 || shape.size() > 4)
     throw py::value_error("expected (N, C), (N, C, W) or (N, C, H, W), got shape " + text(shape));
@@ -114,9 +125,7 @@ Floats Floats::shaped(py::handle value, Shape shape, const char* what, Layout la
 }
 
 Floats Floats::empty(Shape shape, Layout layout) {
-  double room = sizeof(float);
-  for (const py::ssize_t size : shape) room *= static_cast<double>(std::max<py::ssize_t>(size, 1));
-  if (room > 0x1p62) throw std::bad_alloc();
+  if (room_for(shape) > 0x1p60) throw std::bad_alloc();
   std::vector<py::ssize_t> strides(shape.size());
   py::ssize_t bytes = sizeof(float);
   for (std::size_t i = 0; i < shape.size(); ++i) {

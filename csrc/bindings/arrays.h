@@ -34,6 +34,10 @@ struct Sizes {
 py::tuple to_tuple(Shape shape);
 std::string text(Shape shape);
 bool same(Shape a, Shape b);
+Shape shape_of(py::handle array);
+
+// The number of values, with empty axes counted as 1, in a type that cannot overflow.
+double room_for(Shape shape);
 
 // (N, C), (N, C, W) or (N, C, H, W) as dense channels-last images.
 Images images_of(float* data, Shape shape);
@@ -102,6 +106,13 @@ double to_double(py::handle value);
 bool to_bool(py::handle value);
 Index in_range(py::handle value, Index lowest, Index highest, const char* what);
 
+template <class Enum, std::size_t Count>
+Enum named(std::string_view name, const std::array<std::string_view, Count>& names, const char* what) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw py::value_error("'" + std::string(name) + "' is not a valid " + what);
+  return static_cast<Enum>(found - names.begin());
+}
+
 // Which of an operation's inputs need a gradient.
 template <std::size_t Count>
 std::array<bool, Count> to_needs(const py::sequence& needs) {
@@ -127,7 +138,8 @@ void run(Index values, const Work& work) {
   if (error) std::rethrow_exception(error);
 }
 
-void bind_weighted(py::module_& module);
+void bind_linear(py::module_& module);
+void bind_convolution(py::module_& module);
 void bind_chain(py::module_& module);
 void bind_losses(py::module_& module);
 void bind_optimizers(py::module_& module);

@@ -105,9 +105,7 @@ py::object norm_coefficients(py::handle shape_tuple, py::handle moment_array, py
                              py::handle running_var, py::handle weight_array, py::handle bias_array,
                              double momentum, double eps) {
   const Sizes shape = Sizes::from_tuple(shape_tuple);
-  double values = 1;
-  for (const py::ssize_t size : Shape(shape)) values *= static_cast<double>(std::max<py::ssize_t>(size, 1));
-  if (values > 0x1p60) throw py::value_error("batch norm of shape " + text(shape) + " is too large");
+  if (room_for(shape) > 0x1p60) throw py::value_error("batch norm of shape " + text(shape) + " is too large");
   const Images images = images_of(nullptr, shape);
   const bool training = !moment_array.is_none();
   if (images.channels == 0)

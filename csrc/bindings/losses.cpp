@@ -6,13 +6,6 @@ namespace {
 
 enum class Reduction : std::uint8_t { kNone, kMean, kSum };
 
-template <class Enum, std::size_t Count>
-Enum named(std::string_view name, const std::array<std::string_view, Count>& names, const char* what) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw py::value_error("'" + std::string(name) + "' is not a valid " + what);
-  return static_cast<Enum>(found - names.begin());
-}
-
 Reduction to_reduction(std::string_view name) {
   return named<Reduction, 3>(name, {"none", "mean", "sum"}, "reduction; use 'none', 'mean' or 'sum'");
 }

@@ -59,7 +59,8 @@ PYBIND11_MODULE(_native, module) {
   rl::thread_count();
   bind_runtime(module);
   bind_arrays(module);
-  bind_weighted(module);
+  bind_linear(module);
+  bind_convolution(module);
   bind_chain(module);
   bind_losses(module);
   bind_optimizers(module);

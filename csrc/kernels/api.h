@@ -242,7 +242,9 @@ struct Kernels {
   // `count` dense matrices of (rows, columns), each into (columns, rows).
   void (*transpose)(const float* from, float* to, Index count, Index rows, Index columns);
   void (*gemm)(const Gemm&);
-  void (*conv_forward)(const ConvForward&);
+  // Each layer feeds the next. Only the first has input data, and only the last has result data,
+  // moments, a residual or dropout.
+  void (*conv_forward)(std::span<const ConvForward> layers);
   // `input_grad` is laid out as the input; with `accumulate`, the gradient is added to it.
   void (*conv_input_grad)(const Conv&, float* input_grad, bool accumulate);
   void (*conv_weight_grad)(const Conv&, float* weight_grad);

@@ -7,7 +7,7 @@ namespace rl::RL_ISA {
 
 void transpose(const float* from, float* to, Index count, Index rows, Index columns);
 void gemm(const Gemm& args);
-void conv_forward(const ConvForward& args);
+void conv_forward(std::span<const ConvForward> layers);
 void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate);
 void conv_weight_grad(const Conv& conv, float* weight_grad);
 void channel_sums(const Images& source, float* sums);

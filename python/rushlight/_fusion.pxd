@@ -8,13 +8,27 @@ from rushlight._ops.weighted cimport Convolution, Linear, Weighted
 
 cdef int PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP
 
+cdef class Feed
+
 @cython.no_gc
 cdef class Recipe(Deferred):
     cdef Weighted layer
     cdef Chain chain
     cdef int stage
     cdef bint tracked, joined
+    cdef Feed feed
+    cdef object result
     cdef run(self)
+    cdef stages(self)
+
+cdef class Feed:
+    cdef object tensor, length
+    cdef Recipe recipe
+    @cython.locals(tensor=Variable)
+    cdef known_value(self)
+
+cdef _run_sequence(Recipe recipe)
+cdef bint _can_feed(Recipe recipe, weights)
 
 cdef class ChainNode(Node):
     cdef Chain chain
@@ -38,7 +52,7 @@ cdef _value_of(Variable tensor)
 cdef Variable _defer(Variable like, Recipe recipe, Node node, Modes modes)
 
 @cython.locals(node=Node)
-cdef Variable _weighted(Weighted layer, Variable x, Variable weight, Variable bias, tuple shape, Storage x_storage, Modes modes)
+cdef Variable _weighted(Weighted layer, Variable x, Variable weight, Variable bias, tuple shape, Storage x_storage, Feed feed, Modes modes)
 
 @cython.locals(recipe=Recipe, chain=Chain)
 cdef Recipe _extended(Variable x, int stage, bint joins, bint tracked)
@@ -58,7 +72,7 @@ cdef bint _can_take_residual(Variable x)
 @cython.locals(recipe=Recipe, chain=Chain)
 cdef bint _can_pool(Variable x, kind)
 
-@cython.locals(recipe=Recipe, chain=Chain, storage=Storage)
+@cython.locals(recipe=Recipe, chain=Chain, storage=Storage, feed=Feed)
 cpdef conv(Variable x, Variable weight, Variable bias, geometry)
 cpdef linear(Variable x, Variable weight, Variable bias)
 cpdef batch_norm(Variable x, Variable running_mean, Variable running_var, Variable weight, Variable bias, training, momentum, eps)

@@ -7,6 +7,8 @@ any other use runs it. Nothing is deferred over exposed memory or while operatio
 from __future__ import annotations
 
 import functools
+import math
+import weakref
 from typing import Any
 
 from rushlight import _native
@@ -24,11 +26,15 @@ from rushlight._ops.chain import (
     Chain,
     Dropout,
     Pool,
+    Stages,
 )
 from rushlight._ops.weighted import Convolution, Geometry, Linear, Weighted
 
 # The stages, in the order in which one pass can run them.
 PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP = range(6)
+
+# Convolutions run as a sequence from this batch size, up to this many layers and floats per image.
+SEQUENCE_BATCH, SEQUENCE_LAYERS, SEQUENCE_IMAGE = 16, 16, 96 << 10
 
 _WeightCache = _native.WeightCache
 _conv_shape = functools.lru_cache(maxsize=1024)(_native.conv_shape)
@@ -52,13 +58,62 @@ class Recipe(Deferred):
         self.shape = shape
         self.storages = storages
         self.tracked = False
+        self.feed: Feed | None = None  # the input of `layer`, if that has not run either
+        self.result: Array | None = None
         self.joined = False  # whether it extends the recipe of its input
 
     def run(self) -> Array:
-        if self.layer is not None:
-            return self.layer.run(None if self.chain is None else self.chain.stages())
-        assert self.chain is not None
-        return self.chain.run(self.tracked)
+        if self.feed is not None:
+            self.result = _run_sequence(self)
+        elif self.layer is not None:
+            self.result = self.layer.run(self.stages())
+        else:
+            self.result = _chain_of(self).run(self.tracked)
+        return self.result
+
+    def stages(self) -> Stages | None:
+        return None if self.chain is None else self.chain.stages()
+
+
+class Feed:
+    """A pending convolution whose result only goes into the next, as far as is known."""
+
+    def __init__(self, tensor: Variable, recipe: Recipe) -> None:
+        self.tensor = weakref.ref(tensor)
+        self.recipe = recipe
+        self.length: int = 1 if self.recipe.feed is None else self.recipe.feed.length + 1
+
+    def known_value(self) -> Array | None:
+        """The result if it exists, or if someone still holds its tensor and so may want it too."""
+        tensor: Variable | None = self.tensor()
+        if tensor is not None and tensor._recipe is self.recipe:
+            tensor._value()
+        return self.recipe.result
+
+
+def _run_sequence(recipe: Recipe) -> Array:
+    layers = []
+    while True:
+        assert isinstance(recipe.layer, Convolution)
+        layers.append(recipe.layer.arguments(recipe.stages()))
+        source = recipe.layer.x if recipe.feed is None else recipe.feed.known_value()
+        if source is not None or recipe.feed is None:
+            return _native.conv_sequence(source, layers[::-1])
+        recipe = recipe.feed.recipe
+
+
+def _can_feed(recipe: Recipe, weights: Array) -> bool:
+    """Whether a convolution with `weights` should wait, and run image by image with the one in `recipe`.
+
+    That keeps the values between them in cache, but streams both weights once per image.
+    """
+    if not isinstance(recipe.layer, Convolution) or recipe.tracked or recipe.shape[0] < SEQUENCE_BATCH:
+        return False
+    if recipe.chain is not None and (recipe.chain.residual is not None or recipe.chain.dropout is not None):
+        return False
+    if recipe.feed is not None and recipe.feed.length >= SEQUENCE_LAYERS:
+        return False
+    return bool(max(weights.size, recipe.layer.weight.size) <= math.prod(recipe.shape[1:]) <= SEQUENCE_IMAGE)
 
 
 class ChainNode(Node):
@@ -121,6 +176,7 @@ def _weighted(
     bias: Variable | None,
     shape: tuple[int, ...],
     x_storage: Storage,
+    feed: Feed | None,
     modes: Modes,
 ) -> Variable:
     node = None
@@ -140,7 +196,11 @@ def _weighted(
             storage.derived = _WeightCache()
         layer.cache = storage.derived
     storages = (x_storage, storage) if bias is None else (x_storage, storage, bias._storage)
-    result = _defer(x, Recipe(layer, None, PRODUCT, shape, storages), node, modes)
+    recipe = Recipe(
+        layer, None, PRODUCT, shape, storages if feed is None else storages + feed.recipe.storages
+    )
+    recipe.feed = feed
+    result = _defer(x, recipe, node, modes)
     if modes.steps is not None:
         options = {} if layer.geometry is None else {"geometry": layer.geometry}
         modes.steps.append(Step(layer.name, (x, weight, bias), result, options))
@@ -155,10 +215,12 @@ def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometr
     shape = _conv_shape(x_shape, weights.shape, None if biases is None else biases.shape, geometry)
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
     chain = None if recipe is None or recipe.layer is not None else recipe.chain
-    before, storage = None, x._storage
+    before, storage, feed = None, x._storage, None
     if recipe is not None and chain is not None and recipe.stage <= ACTIVATE and chain.residual is None:
         # The convolution applies these stages as it reads, so their result is never stored.
         source, before, storage = chain.source, chain.stages(), recipe.storages[0]
+    elif recipe is not None and not modes.tracking and _can_feed(recipe, weights):
+        source, feed = None, Feed(x, recipe)
     else:
         source = x._value()
         if storage.exposed() and x_shape[1] < shape[1]:
@@ -166,7 +228,7 @@ def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometr
             source, storage = _native.channels_last(source, True), Storage()
     layer = Convolution(source, weights, biases, geometry)
     layer.before = before
-    return _weighted(layer, x, weight, bias, shape, storage, modes)
+    return _weighted(layer, x, weight, bias, shape, storage, feed, modes)
 
 
 def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
@@ -181,7 +243,9 @@ def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
         shape = (shape[0], sizes[0])
     else:  # more dimensions, or an error to explain
         shape = _native.linear_shape(source, weights, biases)
-    result = _weighted(Linear(source, weights, biases, None), x, weight, bias, shape, x._storage, current())
+    result = _weighted(
+        Linear(source, weights, biases, None), x, weight, bias, shape, x._storage, None, current()
+    )
     if len(shape) != 2:  # its features are not on the axis that the stages take for channels
         result._value()
     return result
@@ -193,7 +257,7 @@ def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
     if joins and recipe is not None and recipe.stage < stage and (recipe.layer is None or not tracked):
         chain = Chain(None) if recipe.chain is None else recipe.chain.copy()
         longer = Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
-        longer.joined = True
+        longer.joined, longer.feed = True, recipe.feed
         return longer
     source = x._value()
     return Recipe(None, Chain(source), stage, source.shape, (x._storage,))
@@ -232,7 +296,12 @@ def _chain_of(recipe: Recipe) -> Chain:
 def _moments(x: Variable) -> tuple[Array, Array]:
     """`x` in channels-last memory, and its mean and variance per channel."""
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
-    if recipe is not None and recipe.chain is None and isinstance(recipe.layer, Convolution):
+    if (
+        recipe is not None
+        and recipe.chain is None
+        and recipe.feed is None
+        and isinstance(recipe.layer, Convolution)
+    ):
         array, moments = recipe.layer.run_with_moments()
         x._settle(array)
         return array, moments
@@ -271,8 +340,11 @@ def _running_norm(shape: tuple[int, ...], tensors: tuple[Variable | None, ...], 
     coefficients = _native.norm_coefficients(
         shape, None, arrays[0], arrays[1], arrays[2], arrays[3], 0.0, eps
     )
-    if mean is not None and not any([tensor is not None and tensor._storage.exposed() for tensor in tensors]):
-        mean._storage.derived = RunningNorm(coefficients, tensors, eps)
+    for tensor in tensors:
+        if tensor is not None and tensor._storage.exposed():
+            return coefficients
+    assert mean is not None
+    mean._storage.derived = RunningNorm(coefficients, tensors, eps)
     return coefficients
 
 

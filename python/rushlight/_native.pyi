@@ -65,6 +65,9 @@ def conv_forward_with_moments(
     before: Stages | None,
     cache: WeightCache | None,
 ) -> tuple[Array, Array]: ...
+def conv_sequence(x: Array, layers: list[tuple[Any, ...]]) -> Array:
+    """Convolutions in turn, each given by the arguments of `conv_forward` after `x`."""
+
 def conv_backward(
     x: Array,
     weight: Array,

@@ -137,7 +137,8 @@ class Checker {
     Floats weight_grad = unwritten(test.outputs * per_group * taps);
     const Conv conv{holding(in, x), holding(out, grad), weight.data(), axis, axis, test.groups, {},
                     algorithm};
-    kernels_.conv_forward({.conv = conv, .bias = bias.data(), .result = holding(out, y)});
+    const ConvForward layer{.conv = conv, .bias = bias.data(), .result = holding(out, y)};
+    kernels_.conv_forward({&layer, 1});
     kernels_.conv_input_grad(conv, x_grad.data(), false);
     kernels_.conv_weight_grad(conv, weight_grad.data());
 

@@ -32,26 +32,51 @@ const Algorithm& choose(ConvAlgorithm wanted, const Correlation& job) {
 
 Source source_of(const Conv& conv) { return {conv.input, conv.before, conv.rows, conv.columns}; }
 
-// Pools a few images at a time while their convolution is in cache, so the large result is never stored.
-void correlate_and_pool(const Algorithm& algorithm, const Correlation& job, const Chain& rest,
-                        const Images& pooled) {
-  const Index cycles = algorithm.cycles(job.source, job.wiring, job.result);
-  const bool by_images = job.result.count >= kTasks && job.result.image_stride <= kCachedFloats;
-  const Index enough_pixels = ceil_div(kFewestTiles * 16, job.result.height * job.result.width);
-  const Pieces groups = Pieces::of(
-      job.result.count, by_images ? std::min(enough_pixels, job.result.count / kTasks) : job.result.count);
-  WeightForms own_forms;
-  parallel_for(groups.count(), cycles, [&](Index task) {
-    Correlation part = job;
-    part.source.images = job.source.images.part(groups[task]);
-    part.result.count = groups[task].size();
-    const Scratch<> small(by_images ? part.result.size() : 0);
-    const Buffer large = by_images ? Buffer() : Buffer(part.result.size());
-    part.result.data = by_images ? small.data() : large.data();
-    if (by_images && part.forms == nullptr) part.forms = &own_forms;
-    algorithm.correlate(part);
-    chain_forward({.chain = rest, .source = part.result, .result = pooled.part(groups[task])});
-  });
+void forward_layer(const ConvForward& args) {
+  const Conv& conv = args.conv;
+  const FoldedStages stages(args.bias, args.after.pointwise, conv.output.channels);
+  Correlation job{.source = source_of(conv),
+                  .wiring = Wiring::of(conv.input.channels, conv.output.channels, conv.groups),
+                  .result = conv.output,
+                  .epilogue = stages.epilogue,
+                  .moments = args.moments,
+                  .forms = args.forms};
+  const auto pack = [&] {
+    const EvenOffsets tap_order(job.source.taps(), 1);
+    return pack_weights(conv.weight, job.wiring,
+                        {tap_order.data(), static_cast<std::size_t>(job.source.taps())}, false);
+  };
+  const Buffer packed = args.forms == nullptr ? pack() : Buffer();
+  job.weights = {args.forms == nullptr ? packed.data() : args.forms->get(0, pack),
+                 {job.source.taps() * job.wiring.inputs, job.wiring.outputs}};
+  const bool pools = args.after.pooling.kind != Pooling::kNone;
+  const Scratch<> unpooled(pools ? conv.output.size() : 0);
+  job.result.data = pools ? unpooled.data() : args.result.data;
+  choose(conv.algorithm, job).correlate(job);
+  if (pools || !stages.rest.empty())
+    chain_forward({{stages.rest, args.after.pooling}, job.result, args.result});
+}
+
+// Takes these images through all layers.
+void forward_images(std::span<const ConvForward> layers, Range images, WeightForms* spare_forms) {
+  Index largest = 0;
+  for (const ConvForward& layer : layers.first(layers.size() - 1))
+    largest = std::max(largest, layer.result.image_stride);
+  const Scratch<> even(images.size() * largest);
+  const Scratch<> odd(layers.size() > 2 ? images.size() * largest : 0);
+  Images input = layers.front().conv.input.part(images);
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    ConvForward part = layers[i];
+    part.conv.input = input;
+    part.conv.output.count = part.result.count = images.size();
+    part.result.data =
+        i + 1 == layers.size() ? part.result.at(images.begin, 0, 0) : (i % 2 == 0 ? even : odd).data();
+    if (const float*& residual = part.after.pointwise.residual; residual != nullptr)
+      residual += images.begin * part.result.image_stride;
+    if (part.forms == nullptr && spare_forms != nullptr) part.forms = spare_forms + i;
+    forward_layer(part);
+    input = part.result;
+  }
 }
 
 // Along one axis, the input pixels `first`, `first + stride`, ... get their gradient from an unstrided
@@ -135,36 +160,36 @@ bool try_weight_grad(const Algorithm& algorithm, const WeightGradient& job, floa
 
 }  // namespace
 
-void conv_forward(const ConvForward& args) {
-  const Conv& conv = args.conv;
-  if (args.result.size() == 0) {
-    if (args.moments != nullptr) channel_moments(args.result, args.moments);
+void conv_forward(std::span<const ConvForward> layers) {
+  const ConvForward& last = layers.back();
+  const Index count = last.result.count;
+  if (count == 0) {
+    if (last.moments != nullptr) channel_moments(last.result, last.moments);
     return;
   }
-  const FoldedStages stages(args.bias, args.after.pointwise, conv.output.channels);
-  Correlation job{.source = source_of(conv),
-                  .wiring = Wiring::of(conv.input.channels, conv.output.channels, conv.groups),
-                  .result = conv.output,
-                  .epilogue = stages.epilogue,
-                  .moments = args.moments,
-                  .forms = args.forms};
-  const auto pack = [&] {
-    const EvenOffsets tap_order(job.source.taps(), 1);
-    return pack_weights(conv.weight, job.wiring,
-                        {tap_order.data(), static_cast<std::size_t>(job.source.taps())}, false);
-  };
-  const Buffer packed = args.forms == nullptr ? pack() : Buffer();
-  job.weights = {args.forms == nullptr ? packed.data() : args.forms->get(0, pack),
-                 {job.source.taps() * job.wiring.inputs, job.wiring.outputs}};
-  const Algorithm& algorithm = choose(conv.algorithm, job);
-  if (args.after.pooling.kind != Pooling::kNone) {
-    correlate_and_pool(algorithm, job, {stages.rest, args.after.pooling}, args.result);
+  // A few images at a time go through all layers and their pooling, so that nothing between leaves the cache.
+  Index largest = 0;
+  Index fewest_pixels = kSpan;
+  Index cycles = 0;
+  for (const ConvForward& layer : layers) {
+    const Images& output = layer.conv.output;
+    largest = std::max({largest, output.image_stride, layer.result.image_stride});
+    fewest_pixels = std::min(fewest_pixels, output.height * output.width);
+    cycles +=
+        kIm2col.cycles(source_of(layer.conv),
+                       Wiring::of(layer.conv.input.channels, output.channels, layer.conv.groups), output);
+  }
+  const bool has_intermediates = layers.size() > 1 || last.after.pooling.kind != Pooling::kNone;
+  if (!has_intermediates || count < kTasks || largest > kCachedFloats ||
+      last.after.pointwise.dropout.active) {
+    forward_images(layers, {0, count}, nullptr);
     return;
   }
-  job.result = args.result;
-  algorithm.correlate(job);
-  if (!stages.rest.empty())
-    chain_forward({.chain = {.pointwise = stages.rest}, .source = args.result, .result = args.result});
+  const Index enough = ceil_div(kFewestTiles * 16, fewest_pixels);  // to pay for streaming the weights
+  const Pieces groups = Pieces::of(count, std::min({enough, count / kTasks, kCachedFloats / largest}));
+  std::vector<WeightForms> spare_forms(layers.size());
+  parallel_for(groups.count(), cycles,
+               [&](Index task) { forward_images(layers, groups[task], spare_forms.data()); });
 }
 
 void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {

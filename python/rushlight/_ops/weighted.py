@@ -17,7 +17,7 @@ class Weighted(Op):
 
     fresh_gradients = True
 
-    def __init__(self, x: Array, weight: Array, bias: Array | None, geometry: Any) -> None:
+    def __init__(self, x: Any, weight: Array, bias: Array | None, geometry: Any) -> None:
         self.x = x
         self.weight = weight
         self.bias = bias
@@ -37,6 +37,10 @@ class Convolution(Weighted):
         return _native.conv_forward(
             self.x, self.weight, self.bias, self.geometry, self.before, after, self.cache
         )
+
+    def arguments(self, after: Stages | None) -> tuple[Any, ...]:
+        """This layer as an entry of `_native.conv_sequence`."""
+        return self.weight, self.bias, self.geometry, self.before, after, self.cache
 
     def run_with_moments(self) -> tuple[Array, Array]:
         """The result, and its mean and variance per channel."""
