@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -88,16 +89,13 @@ def _ancestry(root: Node) -> list[Node]:
 def _gradients(root: Node, nodes: list[Node]) -> dict[Node, Any]:
     """The gradients of the small nodes: computed now, or else those that `backward` left."""
     small = [node for node in nodes if math.prod(node.shape) <= SHOWN_SIZE]
-    try:
-        for node in nodes:
-            if node.parents:
-                node.check()
-    except RuntimeError:  # the graph was freed, or its inputs have changed since
-        return {node: node.shown_grad if node.parents else node.grad for node in small}
-    if math.prod(root.shape) != 1:
+    if math.prod(root.shape) == 1:
+        seed = np.ones(root.shape, np.float32 if root.shown_value is None else root.shown_value.dtype)
+        with suppress(RuntimeError):  # the graph was freed, or its inputs have changed since
+            return dict(zip(small, tape.gradients(root, seed, small, retain_graph=True), strict=True))
+    elif root.op is not None or not root.parents:  # there is no seed, and no backward pass has freed it
         return {}
-    seed = np.ones(root.shape, np.float32 if root.shown_value is None else root.shown_value.dtype)
-    return dict(zip(small, tape.gradients(root, seed, small, retain_graph=True), strict=True))
+    return {node: node.shown_grad if node.parents else node.grad for node in small}
 
 
 def _label(title: str, shape: tuple[int, ...], value: Array | None, grad: Any) -> str:
