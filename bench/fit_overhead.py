@@ -9,10 +9,10 @@ import sys
 import time
 
 import numpy as np
-from workloads import WORKLOADS
 
 import rushlight as rl
 from rushlight import nn, vision
+from workloads import WORKLOADS
 
 # workload: (steps in an epoch, epochs, augmentation, the most that fit may add)
 CASES = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight import _native
 from rushlight._autograd.modes import enable_grad
-from rushlight._autograd.variable import FLOAT32
+from rushlight._autograd.variable import FLOAT32, Variable
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor
 from rushlight._tensor.operands import wrap
@@ -52,19 +52,7 @@ class FusedOptimizer(Optimizer):
         for group in self.param_groups:
             names = self._state_names(group)
             known = {} if self._private is None else self._private.setdefault(names, {})
-            slots, others = [], []
-            for parameter in group["params"]:
-                leaf = parameter._leaf
-                grad = None if leaf is None else leaf.grad
-                if grad is None:
-                    continue
-                if type(grad) is not np.ndarray:
-                    grad = grad._value()
-                state = known.get(id(parameter))
-                if state is None:
-                    others.append((parameter, grad))
-                else:
-                    slots.append((parameter._writable(), grad) + state)  # noqa: RUF005, as unpacking is slower
+            slots, others = _ready_slots(group["params"], known)
             if others:
                 slots += self._prepare(group, others, known)
             _native.optimizer_step(self._rule, self._settings(group), slots)
@@ -137,6 +125,25 @@ class FusedOptimizer(Optimizer):
                     )
                 state[name] = wrap(array)
         return state
+
+
+def _ready_slots(parameters: list[Any], known: dict[int, Slot]) -> tuple[list[Slot], list[Any]]:
+    """Of the parameters that have a gradient: slots where the state is `known`, and the others with it."""
+    slots, others = [], []
+    parameter: Variable
+    for parameter in parameters:
+        leaf = parameter._leaf
+        grad = None if leaf is None else leaf.grad
+        if grad is None:
+            continue
+        if isinstance(grad, Variable):
+            grad = grad._value()
+        state = known.get(id(parameter))
+        if state is None:
+            others.append((parameter, grad))
+        else:
+            slots.append((parameter._writable(), grad) + state)  # noqa: RUF005, as unpacking is slower
+    return slots, others
 
 
 def _shape_of(name: str, parameter: Tensor) -> tuple[int, ...]:

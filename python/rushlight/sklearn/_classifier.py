@@ -54,7 +54,9 @@ class Classifier(ClassifierMixin, Network):
         x, y = super()._read(*data, reset=reset, **checks)
         y = y.toarray() if sparse.issparse(y) else y
         check_classification_targets(y)
-        return x, y if type_of_target(y) == "multilabel-indicator" else column_or_1d(y, warn=True)
+        if y.ndim == 1 or type_of_target(y) == "multilabel-indicator":
+            return x, y
+        return x, column_or_1d(y, warn=True)
 
     def _learn_targets(self, y: Array, classes: Any) -> None:
         self._multilabel = y.ndim == 2

@@ -6,8 +6,6 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from rushlight import nn
 from rushlight._autograd.variable import wrap
 from rushlight._tensor import Tensor
@@ -15,6 +13,7 @@ from rushlight.optim import Optimizer
 from rushlight.optim.lr_scheduler import LRScheduler
 from rushlight.serialization import FilePath, check_writable, load, save
 from rushlight.training._communicator import Communicator
+from rushlight.training._data import all_finite
 from rushlight.training._history import History
 
 Weights: TypeAlias = dict[str, Tensor]
@@ -97,12 +96,11 @@ class Run:
     def first_ruined(self, weights: Weights) -> str | None:
         """The name of a tensor with NaN or infinity. A buffer that began with those may keep them."""
         for name, tensor in weights.items():
-            values = tensor._value()
-            if np.count_nonzero(np.isfinite(values)) < values.size:
+            if not all_finite(tensor._value()):
                 before = self.last.get(name)
                 if before is None and isinstance(self.weights()[name], nn.Parameter):
                     return name
-                if before is not None and np.isfinite(before._value()).all():
+                if before is not None and all_finite(before._value()):
                     return name
         return None
 

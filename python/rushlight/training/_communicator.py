@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._autograd.variable import wrap
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor
+from rushlight.nn import Module
 
 T = TypeVar("T")
 
@@ -30,6 +31,12 @@ class Communicator:
     def broadcast(self, topic: str, value: T) -> T:
         """Rank 0's `value`."""
         return self.gather(topic, None if self.rank else value)[0]  # type: ignore[return-value]
+
+    def anywhere(self, topic: str, flags: tuple[bool, ...]) -> tuple[bool, ...]:
+        """For each of the flags, whether any rank has it set."""
+        if self.size == 1:
+            return flags
+        return tuple(map(any, zip(*self.gather(topic, flags), strict=True)))
 
     def share(self, rows: int) -> slice:
         """This rank's part of so many rows."""
@@ -52,11 +59,11 @@ class Communicator:
         for index, mean in zip(used, self._means(arrays, np.float32), strict=True):
             tensors[index].grad = wrap(mean.astype(tensors[index].dtype, copy=False))
 
-    def average_statistics(self, buffers: Iterable[Tensor]) -> None:
+    def average_statistics(self, model: Module) -> None:
         """Sums in float64, so that a float32 buffer on which the ranks agree keeps its bits."""
         if self.size == 1:
             return
-        tensors = [tensor for tensor in buffers if tensor.dtype == np.float32]
+        tensors = [tensor for tensor in model.buffers() if tensor.dtype == np.float32]
         self.gather("running statistics", None)
         for tensor, mean in zip(tensors, self._means([t._value() for t in tensors], np.float64), strict=True):
             np.copyto(tensor._writable(), mean)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._autograd.variable import FLOAT32
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor
 from rushlight.utils.data import DataLoader, Subset, TensorDataset
@@ -42,13 +43,19 @@ def as_array(values: Any, operation: str, role: str) -> Array:
     return array
 
 
+def all_finite(array: Array) -> bool:
+    """Searching the bytes takes a fraction of the time of `.all()` on a small array."""
+    return array.dtype.kind != "f" or 0 not in np.isfinite(array).tobytes()
+
+
 def _copied(array: Array, index: Array | slice) -> Array:
     """Rows that the model may overwrite, with floating-point numbers as float32."""
-    dtype = np.float32 if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
+    dtype, flags = array.dtype, array.flags
+    dtype = FLOAT32 if dtype.kind == "f" else dtype if dtype.isnative else dtype.newbyteorder("=")
     if isinstance(index, slice):
         return np.array(array[index], dtype, order="C")
-    rows = array.take(index, 0) if array.flags.c_contiguous and array.flags.aligned else array[index]
-    return rows.astype(dtype, order="C", copy=False)
+    rows = array.take(index, 0) if flags.c_contiguous and flags.aligned else array[index]
+    return np.ascontiguousarray(rows, dtype)
 
 
 class Rows:
@@ -127,9 +134,10 @@ class Rows:
     def take_finite(self, index: Array, role: str) -> list[Array]:
         """`take`, but NaN or infinity is an error that names the row."""
         batch = self.take(index)
-        for name, array in zip(("input", "target"), batch, strict=True):
-            if array.dtype.kind == "f" and np.count_nonzero(finite := np.isfinite(array)) < array.size:
-                row, *place = np.argwhere(~finite)[0].tolist()
+        for array in batch:
+            if not all_finite(array):
+                row, *place = np.argwhere(~np.isfinite(array))[0].tolist()
+                name = "input" if array is batch[0] else "target"
                 raise ValueError(
                     f"{self.operation}: row {index[row]} of the {role} data is not finite: its {name} has "
                     f"{array[row, *place]}{f' at {place}' if place else ''}; "

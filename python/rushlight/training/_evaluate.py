@@ -56,11 +56,12 @@ def evaluate(model: nn.Module, data: Any, *, loss: Loss, batch_size: int | None 
 
 
 def score(model: nn.Module, objective: Objective, batches: Iterable[list[Array]]) -> Tally:
-    tally = Tally(objective)
+    tally = Tally()
     with evaluating(model), no_grad():
         for x, y in batches:
             output = checked_output(model(wrap(x)), objective.operation, len(y))
-            tally.add([float(objective(output, y, None))], [output._value()], y, None)
+            loss = float(objective.of_batch(output, y, None))
+            tally.add(objective, [loss], [output._value()], y, None)
     return tally
 
 

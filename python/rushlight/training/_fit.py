@@ -1,12 +1,10 @@
-"""`fit`: its arguments, and what happens between epochs."""
+"""`fit`: from its arguments to a run that is ready to start."""
 
 from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,18 +12,19 @@ import numpy as np
 from rushlight import _random, nn
 from rushlight._ops.base import Array
 from rushlight.optim import Adam, Optimizer
-from rushlight.optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
+from rushlight.optim.lr_scheduler import LRScheduler, OneCycleLR
 from rushlight.serialization import FilePath
 from rushlight.training import _checkpoint, _communicator
+from rushlight.training._augment import Transform, fused
 from rushlight.training._checkpoint import Run, describe, first_difference
 from rushlight.training._data import Rows, split
 from rushlight.training._evaluate import checked_count
 from rushlight.training._history import History
-from rushlight.training._modes import check_model, restoring_modes, training
+from rushlight.training._loop import Callback, Loop
+from rushlight.training._modes import check_model, restoring_modes
 from rushlight.training._objective import Loss, Objective, checked_weights
-from rushlight.training._trainer import Trainer, Transform, derived_seed, fused
+from rushlight.training._trainer import Trainer, derived_seed
 
-Callback: TypeAlias = Callable[[int, dict[str, float]], object]
 OptimizerLike: TypeAlias = Optimizer | Callable[[list[Any]], Optimizer]
 
 
@@ -80,10 +79,8 @@ def fit(
     FloatingPointError if training produces it; the weights stay finite.
     """
     check_model(model, "fit")
-    epochs, batch_size = (
-        checked_count(epochs, "fit", "epochs", 0),
-        checked_count(batch_size, "fit", "batch_size", 1),
-    )
+    epochs = checked_count(epochs, "fit", "epochs", 0)
+    batch_size = checked_count(batch_size, "fit", "batch_size", 1)
     if patience is not None:
         patience = checked_count(patience, "fit", "patience", 0)
         if validation is None:
@@ -107,7 +104,7 @@ def fit(
         optimizer,
         rows,
         batch_size,
-        augment=fused(augment),
+        augment=fused(_checked_transforms(augment)),
         l1=float(l1),
         l2=float(l2),
         after_step=scheduler.step if isinstance(scheduler, OneCycleLR) else None,
@@ -120,12 +117,20 @@ def fit(
         if checkpoint is not None or ranks.size > 1:
             run.settings = _settings(run, trainer, held_out)
     _agree(run, ranks, epochs=epochs, patience=patience)
-    loop = _Loop(run, trainer, objective, index, held_out, epochs, patience, checkpoint, callbacks)
+    loop = Loop(run, trainer, objective, index, held_out, epochs, patience, checkpoint, callbacks)
     if saved is not None and checkpoint is not None:
         run.resume(saved, checkpoint)
     with restoring_modes(model):
         loop.finish(progress and ranks.rank == 0)
     return run.history
+
+
+def _checked_transforms(augment: Any) -> Sequence[Transform]:
+    steps = [] if augment is None else augment if isinstance(augment, list | tuple) else [augment]
+    for step in steps:
+        if isinstance(step, type) or not callable(step):
+            raise TypeError(f"fit: augment must be a function of a batch, or a list of them, not {step!r}")
+    return steps
 
 
 def make_optimizer(model: nn.Module, optimizer: OptimizerLike | None, operation: str) -> Optimizer:
@@ -211,122 +216,3 @@ def _agree(run: Run, ranks: _communicator.Communicator, **more: object) -> None:
             )
     arrays = {name: tensor._value() for name, tensor in run.weights().items()}
     run.model.load_state_dict(ranks.broadcast("weights", arrays))
-
-
-@contextmanager
-def _progress_bar(shown: bool, total: int, done: int) -> Iterator[Any]:
-    if not shown:
-        yield None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=total, initial=done, unit="batch", disable=None, dynamic_ncols=True) as bar:
-        yield None if bar.disable else bar
-
-
-@dataclass
-class _Loop:
-    run: Run
-    trainer: Trainer
-    objective: Objective  # with no row weights, for validation
-    index: Array
-    held_out: tuple[Rows, Array] | None
-    epochs: int
-    patience: int | None
-    checkpoint: FilePath | None
-    callbacks: Sequence[Callback]
-
-    def finish(self, progress: bool) -> None:
-        """Run the epochs that remain."""
-        run = self.run
-        with training(run.model) as batch_statistics:
-            steps = len(self.trainer.bounds(len(self.index), batch_statistics)) - 1
-        self._check_schedule(steps)
-        run.remember_weights("before training")
-        try:
-            with _progress_bar(progress, self.epochs * steps, run.epoch * steps) as bar:
-                stop = False
-                while run.epoch < self.epochs and not stop and not self._out_of_patience():
-                    with _random.private_stream(derived_seed(run.seed, run.epoch + 1)):
-                        metrics = self._measure(run.epoch + 1, bar)
-                        self._conclude(metrics)
-                        stop = self._call_back(metrics)
-        except FloatingPointError as error:
-            if run.first_ruined(run.weights()) is not None:
-                run.model.load_state_dict(run.last)
-                error.add_note("The model was put back to its last finite weights between two epochs.")
-            raise
-        finally:
-            run.optimizer.zero_grad()
-        if self.patience is not None and run.best is not None:
-            run.model.load_state_dict(run.best)
-
-    def _check_schedule(self, steps: int) -> None:
-        scheduler, remaining = self.run.scheduler, self.epochs - self.run.epoch
-        if (
-            isinstance(scheduler, OneCycleLR)
-            and scheduler.last_epoch + remaining * steps > scheduler.total_steps
-        ):
-            raise ValueError(
-                f"fit: OneCycleLR has {scheduler.total_steps - scheduler.last_epoch} steps left, but it "
-                f"steps after every batch, and {remaining} epochs of {steps} batches need {remaining * steps}"
-            )
-
-    def _out_of_patience(self) -> bool:
-        best = None if self.patience is None else self.run.history.best_epoch
-        return best is not None and self.run.epoch - best >= (self.patience or 1)
-
-    def _measure(self, epoch: int, bar: Any) -> dict[str, float]:
-        """Train for one epoch, and validate."""
-        run, trainer = self.run, self.trainer
-        rate = float(run.optimizer.param_groups[0]["lr"])
-        order = _random.generator().permutation(self.index)
-        if bar is not None:
-            bar.set_description(f"epoch {epoch}/{self.epochs}", refresh=False)
-        with training(run.model) as batch_statistics:
-            bounds = trainer.bounds(len(order), batch_statistics)
-            metrics = trainer.train(order, bounds, epoch, None if bar is None else bar.update).metrics()
-        trainer.ranks.average_statistics(run.model.buffers())
-        if self.held_out is not None:
-            scores = trainer.validate(self.objective, *self.held_out)
-            metrics |= {f"val_{name}": value for name, value in scores.items()}
-            if not math.isfinite(scores["loss"]):
-                raise FloatingPointError(
-                    f"fit: the validation loss is {scores['loss']} after epoch {epoch}, though the data is "
-                    "finite. Lower the learning rate, or scale the inputs and targets"
-                )
-        if bar is not None:
-            bar.set_postfix_str(
-                " ".join(f"{name}={value:.4g}" for name, value in metrics.items()), refresh=False
-            )
-        return trainer.ranks.broadcast("metrics", metrics | {"lr": rate})
-
-    def _conclude(self, metrics: Mapping[str, float]) -> None:
-        run, scheduler = self.run, self.run.scheduler
-        for name, value in metrics.items():
-            run.history.setdefault(name, []).append(value)
-        if isinstance(scheduler, ReduceLROnPlateau):
-            name = "loss" if scheduler.mode == "min" else "accuracy"
-            if name not in metrics:
-                raise ValueError("fit: ReduceLROnPlateau(mode='max') watches accuracy, which this loss lacks")
-            scheduler.step(metrics.get(f"val_{name}", metrics[name]))
-        elif scheduler is not None and self.trainer.after_step is None:
-            scheduler.step()
-        run.remember_weights(f"after epoch {run.epoch}")
-        # A checkpoint keeps the best weights too, in case the run goes on with a patience.
-        if (self.patience is not None or self.checkpoint) and run.history.best_epoch == run.epoch:
-            run.best = run.last
-        run.write(self.checkpoint, self.trainer.ranks)
-
-    def _call_back(self, metrics: Mapping[str, float]) -> bool:
-        """Whether any callback, on any rank, asks to stop."""
-        run, ranks = self.run, self.trainer.ranks
-        watched = bool(self.callbacks) and self.checkpoint is not None
-        before = run.rates_and_weights() if watched else None
-        answers = [callback(run.epoch, dict(metrics)) for callback in self.callbacks]
-        stop = any(answer is True or answer is np.True_ for answer in answers)
-        reports = ranks.gather("callbacks", (stop, watched and run.rates_and_weights() != before))
-        if any(changed for _, changed in reports):
-            run.remember_weights(f"after the callbacks of epoch {run.epoch}")
-            run.write(self.checkpoint, ranks)
-        return any(stop for stop, _ in reports)

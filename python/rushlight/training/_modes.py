@@ -10,7 +10,7 @@ from typing import TypeAlias
 from rushlight import nn
 
 Modes: TypeAlias = list[tuple[nn.Module, bool]]
-_BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 _lock = threading.RLock()
 _evaluations: dict[int, list[evaluating]] = {}  # by model, those under way
@@ -35,9 +35,11 @@ def _modes(model: nn.Module) -> Modes:
 def _set(modes: Modes) -> None:
     """Parents come first. One that overrides `train` may keep more than the flag, so it is told."""
     for module, mode in modes:
+        if module.training == mode:
+            continue
         if type(module).train is nn.Module.train:
             object.__setattr__(module, "training", mode)
-        elif module.training != mode:
+        else:
             module.train(mode)
 
 
@@ -76,26 +78,33 @@ def restoring_modes(model: nn.Module) -> Iterator[None]:
         _set(found)
 
 
-@contextmanager
-def training(model: nn.Module) -> Iterator[bool]:
+class training:
     """Training mode, but for frozen parts. Gives whether any layer then uses batch statistics.
 
     Frozen are the modules that were in evaluation mode inside a model in training mode, and batch
     norms none of whose parameters require gradients: their statistics must not drift either.
     """
-    found = _modes(model)
-    try:
-        if not model.training or any(type(module).train is not nn.Module.train for module, _ in found):
-            model.train()
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self.found = _modes(model)
+
+    def __enter__(self) -> bool:
+        was_training = self.model.training
+        for module, _ in self.found:
+            if not was_training or type(module).train is not nn.Module.train:
+                self.model.train()
+                break
         batch_statistics = False
-        for module, mode in found:
-            if found[0][1] and not mode:
+        for module, mode in self.found:
+            if was_training and not mode:
                 module.training = False
-            if isinstance(module, _BatchNorm):
+            if isinstance(module, _BATCH_NORMS):
                 trains = [tensor.requires_grad for tensor in module.parameters()]
                 if trains and not any(trains):
                     module.training = False
                 batch_statistics |= module.training or module.running_mean is None
-        yield batch_statistics
-    finally:
-        _set(found)
+        return batch_statistics
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _set(self.found)

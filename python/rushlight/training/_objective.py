@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +19,8 @@ from rushlight.nn import functional as F
 from rushlight.training._data import as_array
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+_USUAL_IGNORE_INDEX = -100  # for a loss that does not say
 
 _MODULES: dict[Any, Callable[[], Loss]] = {
     F.cross_entropy: nn.CrossEntropyLoss,
@@ -49,8 +53,9 @@ class Objective:
             loss = copy.copy(loss)
             loss.reduction = "none"
         self.loss: Any = loss
+        self.ignore_index = getattr(loss, "ignore_index", _USUAL_IGNORE_INDEX)
 
-    def __call__(self, output: Tensor, y: Array, weights: Array | None) -> Tensor:
+    def of_batch(self, output: Tensor, y: Array, weights: Array | None) -> Tensor:
         """The loss of one batch, as a single number."""
         losses: Tensor = self.loss(output, wrap(y))
         if not isinstance(losses, Tensor):
@@ -58,7 +63,7 @@ class Objective:
         if self.multiclass and y.ndim > 1:
             self.labelled = y.shape != output.shape
         if weights is None:
-            if not losses.shape:
+            if not losses._shape():
                 return losses
             return losses.sum() / self.masses(y, None).sum() if self.labelled else losses.mean()
         if losses.shape[:1] != (len(y),):
@@ -77,7 +82,7 @@ class Objective:
         """What each row adds to the divisor of a mean loss."""
         masses = np.ones(len(y))
         if self.labelled and not self.sums:
-            masses = (y != self.loss.ignore_index).astype(np.float64)
+            masses = (y != self.ignore_index).astype(np.float64)
             if self.loss.weight is not None:
                 masses *= np.asarray(self.loss.weight).take(y.astype(np.intp), mode="clip")
             masses = masses.reshape(len(y), -1).sum(1) if y.ndim > 1 else masses
@@ -92,12 +97,13 @@ class Objective:
             return 0, 0
         if self.multiclass and not self.labelled:
             y = y.argmax(1)
-        labels = y.dtype.kind != "f" and output.shape[1] > 1 and y.size * output.shape[1] == output.size
-        if not (self.multiclass or labels):
+        elif not self.multiclass and not _are_labels(y, output):
             return 0, 0
-        counted = y.ravel() != getattr(self.loss, "ignore_index", -100)
-        right = output.argmax(1).ravel() == y.ravel()
-        return int(np.count_nonzero(right & counted)), int(np.count_nonzero(counted))
+        labels = y.ravel()
+        right, ignored = output.argmax(1).ravel() == labels, labels == self.ignore_index
+        if skipped := int(np.count_nonzero(ignored)):
+            right &= ~ignored
+        return int(np.count_nonzero(right)), labels.size - skipped
 
     def classes(self, y: Array) -> Array | None:
         """One class for each row, or None if the targets are not of that kind."""
@@ -120,7 +126,7 @@ class Objective:
         if classes is None:
             raise ValueError("fit: class_weight needs targets that are one class label per row")
         present, inverse = np.unique(classes, return_inverse=True)
-        used = present != getattr(self.loss, "ignore_index", -100)
+        used = present != self.ignore_index
         table = np.ones(len(present))
         if isinstance(class_weight, str):
             if class_weight != "balanced":
@@ -143,6 +149,11 @@ class Objective:
         return checked_weights(table, len(table), "class_weight")[inverse]
 
 
+def _are_labels(y: Array, output: Array) -> bool:
+    """Whether the targets look like classes, for an output of one score per class."""
+    return y.dtype.kind != "f" and output.shape[1] > 1 and y.size * output.shape[1] == output.size
+
+
 def checked_weights(values: Any, count: int, name: str) -> Array:
     weights = as_array(values, "fit", name).astype(np.float32)
     if weights.shape != (count,):
@@ -152,27 +163,42 @@ def checked_weights(values: Any, count: int, name: str) -> Array:
     return weights
 
 
+@dataclass
 class Tally:
     """Loss and accuracy over many batches, weighted so that the batch size makes no difference."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-        self.totals = np.zeros(4)  # loss, mass, right predictions, predictions
+    loss: float = 0.0
+    mass: float = 0.0
+    right: int = 0
+    predictions: int = 0
 
-    def add(self, losses: list[float], outputs: list[Array], y: Array, weights: Array | None) -> None:
+    @staticmethod
+    def merged(tallies: Sequence[Tally]) -> Tally:
+        return Tally(*map(sum, zip(*map(astuple, tallies), strict=True)))
+
+    def add(
+        self, objective: Objective, losses: list[float], outputs: list[Array], y: Array, weights: Array | None
+    ) -> None:
         """Count consecutive batches, whose targets together are `y`."""
-        objective = self.objective
-        masses: list[float] = [len(output) for output in outputs]
-        if weights is not None or objective.labelled:
-            starts = list(itertools.accumulate(map(len, outputs[:-1]), initial=0))
-            masses = np.add.reduceat(objective.masses(y, weights), starts).tolist()
-        # A batch with no mass has a mean of 0 / 0.
-        means = zip(losses, masses, strict=True)
-        loss = sum(losses) if objective.sums else sum([mean * mass for mean, mass in means if mass])
         output = outputs[0] if len(outputs) == 1 or objective.regression else np.concatenate(outputs)
-        self.totals += (loss, sum(masses), *objective.hits(output, y))
+        right, predictions = objective.hits(output, y)
+        self.right += right
+        self.predictions += predictions
+        masses: list[Any] = list(map(len, outputs))
+        if weights is not None or (
+            objective.labelled and not (predictions == len(y) == y.size and objective.loss.weight is None)
+        ):  # rows differ in mass
+            starts = list(itertools.accumulate(masses[:-1], initial=0))
+            masses = np.add.reduceat(objective.masses(y, weights), starts).tolist()
+        for batch, mass in enumerate(masses):
+            self.mass += mass
+            if objective.sums:
+                self.loss += losses[batch]
+            elif mass:  # a batch with none has a mean of 0 / 0
+                self.loss += losses[batch] * mass
 
     def metrics(self) -> dict[str, float]:
-        loss, mass, right, predictions = self.totals.tolist()
-        accuracy = {"accuracy": right / predictions} if predictions else {}
-        return {"loss": loss / mass if mass else float("nan"), **accuracy}
+        metrics = {"loss": self.loss / self.mass if self.mass else math.nan}
+        if self.predictions:
+            metrics["accuracy"] = self.right / self.predictions
+        return metrics

@@ -6,56 +6,26 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from rushlight import _random, nn
-from rushlight._autograd.modes import enable_grad, no_grad
+from rushlight._autograd.modes import enable_grad
 from rushlight._autograd.variable import apply, wrap
 from rushlight._ops.base import Array, Gradients, Op
-from rushlight._tensor import Tensor, as_input
+from rushlight._tensor import Tensor
 from rushlight.optim import Optimizer
+from rushlight.training._augment import Transform, all_per_sample, fixed_parts, transformed
 from rushlight.training._communicator import ALONE, Communicator
 from rushlight.training._data import Rows
 from rushlight.training._evaluate import checked_output, score
 from rushlight.training._objective import Objective, Tally
 
-Transform: TypeAlias = Callable[[Any], Any]
-
 
 def derived_seed(*parts: object) -> int:
     """A seed for one purpose, so that what is drawn elsewhere has no effect on it."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()) >> 1
-
-
-def fused(augment: Transform | Sequence[Transform] | None) -> list[Transform]:
-    """The transforms as a list, with neighbours joined where `first.then(second)` offers that."""
-    passes: list[Transform] = []
-    for step in [] if augment is None else augment if isinstance(augment, list | tuple) else [augment]:
-        if isinstance(step, type) or not callable(step):
-            raise TypeError(f"fit: augment must be a function of a batch, or a list of them, not {step!r}")
-        joined = passes[-1].then(step) if passes and hasattr(passes[-1], "then") else None
-        if joined is None:
-            passes.append(step)
-        else:
-            passes[-1] = joined
-    return passes
-
-
-def _transformed(x: Array, passes: Sequence[Transform]) -> Array:
-    batch = wrap(x)
-    with no_grad():
-        for step in passes:
-            result = step(batch)
-            if not isinstance(result, Tensor | np.ndarray) or result.shape[:1] != x.shape[:1]:
-                got = getattr(result, "shape", type(result).__name__)
-                raise ValueError(
-                    f"fit: augment must return a batch of {len(x)} rows like its input, not {got}"
-                )
-            batch = as_input(result)
-    values: Array = batch._value()
-    return values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
 
 
 class _Joined(Op):
@@ -91,12 +61,18 @@ class Trainer:
     after_step: Callable[[], object] | None = None
     ranks: Communicator = ALONE
 
+    def __post_init__(self) -> None:
+        self._shared = self.ranks.size > 1
+        self._augments_blocks = all_per_sample(self.augment)
+        reads_shares = self._shared and not self.augment
+        self._batches_per_block = 1 if reads_shares else self.rows.batches_per_block(self.batch_size)
+
     def bounds(self, count: int, batch_statistics: bool) -> list[int]:
         """Where each batch starts, and the last ends. Batch norm cannot take a last row alone."""
-        starts = list(range(0, count, self.batch_size))
-        if batch_statistics and len(starts) > 1 and count - starts[-1] == 1:
-            starts.pop()
-        return [*starts, count]
+        bounds = [*range(0, count, self.batch_size), count]
+        if batch_statistics and len(bounds) > 2 and count - bounds[-2] == 1:
+            del bounds[-2]
+        return bounds
 
     def train(
         self, order: Array, bounds: Sequence[int], epoch: int, advance: Callable[[int], object] | None = None
@@ -106,70 +82,72 @@ class Trainer:
         Whatever can be is done once for a block of batches, since a small step takes microseconds.
         """
         model, objective, optimizer, after_step = self.model, self.objective, self.optimizer, self.after_step
-        parameters = model.parameters() if self.l1 or self.l2 else ()
-        penalised = [tensor for tensor in parameters if tensor.requires_grad and tensor.ndim > 1]
-        shared = self.ranks.size > 1
-        per_block = 1 if shared and not self.augment else self.rows.batches_per_block(self.batch_size)
-        # Transforms that treat each sample alone can take a block at once.
-        by_block = all(getattr(step, "per_sample", False) for step in self.augment)
-        tally = Tally(objective)
+        shared, by_block, per_block = self._shared, self._augments_blocks, self._batches_per_block
+        penalised = self._penalised() if self.l1 or self.l2 else ()
+        tally = Tally()
         with enable_grad():
             for first in range(0, len(bounds) - 1, per_block):
-                edges = bounds[first : first + per_block + 1]
-                index = order[edges[0] : edges[-1]]
-                x, y = self._read(index)
+                offset, start = bounds[first], 0
+                ends = bounds[first + 1 : first + 1 + per_block]
+                index = order[offset : ends[-1]]
+                x, y = self._read_share(index) if shared else self.rows.take_finite(index, "training")
                 if self.augment and by_block:
-                    x = _transformed(x, self.augment)
+                    x = transformed(x, self.augment)
                 weights = None if self.weights is None else self.weights[index]
                 losses: list[float] = []
                 outputs: list[Array] = []
-                start = 0
-                for edge in edges[1:]:
-                    stop = edge - edges[0]
+                for end in ends:
+                    batch = slice(start, end - offset)
                     optimizer.zero_grad()
-                    inputs = x[start:stop] if by_block else _transformed(x[start:stop], self.augment)
-                    output = (
-                        self._shared_forward(inputs, index[start:stop]) if shared else model(wrap(inputs))
-                    )
-                    output = checked_output(output, "fit", stop - start)
+                    inputs = x[batch] if by_block else transformed(x[batch], self.augment)
+                    output = self._shared_forward(inputs, index[batch]) if shared else model(wrap(inputs))
+                    output = checked_output(output, "fit", end - offset - start)
                     outputs.append(output._value())
-                    loss = objective(output, y[start:stop], None if weights is None else weights[start:stop])
+                    loss = objective.of_batch(output, y[batch], None if weights is None else weights[batch])
                     losses.append(loss._value().item())
                     if math.isfinite(losses[-1]):
                         loss.backward()
-                        if shared:
-                            groups = optimizer.param_groups
-                            self.ranks.average_gradients(p for group in groups for p in group["params"])
-                        for weight in penalised:
-                            self._penalise(weight)
+                        if shared or penalised:
+                            self._complete_gradients(penalised)
                         optimizer.step()
-                    elif objective.masses(y[start:stop], None).any():  # else every label was one to ignore
-                        raise FloatingPointError(
-                            f"fit: the loss is {losses[-1]} at epoch {epoch}, batch {first + len(losses)} of "
-                            f"{len(bounds) - 1}, though the data is finite. Lower the learning rate (now "
-                            f"{optimizer.param_groups[0]['lr']:.3g}), or scale the inputs and targets"
-                        )
+                    elif objective.masses(y[batch], None).any():  # else every label was one to ignore
+                        raise self._divergence(losses[-1], epoch, first + len(losses), len(bounds) - 1)
                     if after_step is not None:
                         after_step()
-                    start = stop
-                tally.add(losses, outputs, y, weights)
+                    start = end - offset
+                tally.add(objective, losses, outputs, y, weights)
                 if advance is not None:
                     advance(len(losses))
         return tally
 
-    def _penalise(self, weight: Tensor) -> None:
-        """Add the gradient of l1 sum |w| + l2 sum w^2."""
-        values = weight._value()
-        if self.l1:
-            weight._as_leaf().add_to_grad(np.sign(values) * self.l1, True)
-        if self.l2:
-            weight._as_leaf().add_to_grad(values * (2 * self.l2), True)
+    def _divergence(self, loss: float, epoch: int, batch: int, batches: int) -> FloatingPointError:
+        return FloatingPointError(
+            f"fit: the loss is {loss} at epoch {epoch}, batch {batch} of {batches}, though the data is "
+            f"finite. Lower the learning rate (now {self.optimizer.param_groups[0]['lr']:.3g}), or scale "
+            "the inputs and targets"
+        )
+
+    def _penalised(self) -> list[Tensor]:
+        return [tensor for tensor in self.model.parameters() if tensor.requires_grad and tensor.ndim > 1]
+
+    def _complete_gradients(self, penalised: Sequence[Tensor]) -> None:
+        """Average over the ranks, and add the gradient of l1 sum |w| + l2 sum w^2."""
+        if self._shared:
+            self.ranks.average_gradients(p for group in self.optimizer.param_groups for p in group["params"])
+        for weight in penalised:
+            if weight.grad is None:
+                weight.grad = wrap(np.zeros(weight.shape, weight.dtype))
+            values, grad = weight._value(), weight.grad._writable()
+            if self.l1:
+                grad += np.sign(values) * self.l1
+            if self.l2:
+                grad += values * (2 * self.l2)
 
     def _share(self, rows: int) -> slice | None:
         """This rank's part of a batch; None if it runs it all, as when a batch norm might get one row."""
-        return self.ranks.share(rows) if self.ranks.size > 1 and rows >= 2 * self.ranks.size else None
+        return self.ranks.share(rows) if rows >= 2 * self.ranks.size else None
 
-    def _read(self, index: Array) -> list[Array]:
+    def _read_share(self, index: Array) -> list[Array]:
         """The inputs that this rank needs, and all targets. Augmentation draws for the whole batch."""
         share = None if self.augment else self._share(len(index))
         if share is None:
@@ -178,7 +156,7 @@ class Trainer:
         return [x, np.concatenate(self.ranks.gather("targets", y))]
 
     def _shared_forward(self, x: Array, index: Array) -> Any:
-        """The output for a whole batch, from the inputs that `_read` gave."""
+        """The output for a whole batch, from the inputs that `_read_share` gave."""
         share = self._share(len(index))
         if share is not None and self.augment:
             x = x[share]
@@ -193,15 +171,13 @@ class Trainer:
 
     def validate(self, objective: Objective, rows: Rows, index: Array) -> dict[str, float]:
         """Of the augmentation, only what a step offers as `for_validation()` applies: its fixed part."""
-        offers = [step.for_validation() for step in self.augment if hasattr(step, "for_validation")]
-        passes = [step for step in offers if step is not None]
+        passes = fixed_parts(self.augment)
         own, size = index[self.ranks.share(len(index))], rows.evaluation_batch_size()
 
         def batches() -> Iterator[list[Array]]:
             for start in range(0, len(own), size):
                 x, y = rows.take_finite(own[start : start + size], "validation")
-                yield [_transformed(x, passes) if passes else x, y]
+                yield [transformed(x, passes) if passes else x, y]
 
         tally = score(self.model, objective, batches())
-        tally.totals = sum(self.ranks.gather("validation", tally.totals), np.zeros_like(tally.totals))
-        return tally.metrics()
+        return Tally.merged(self.ranks.gather("validation", tally)).metrics()

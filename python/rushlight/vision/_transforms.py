@@ -14,6 +14,7 @@ from rushlight._autograd import modes
 from rushlight._autograd.variable import wrap
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor
+from rushlight.training._augment import all_per_sample, fixed_parts, fused
 from rushlight.vision._read import Size, as_pair
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -215,21 +216,13 @@ class Compose(nn.Module):
 
     def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
         super().__init__()
-        self.passes: list[Callable[[Any], Any]] = []
-        for transform in transforms:
-            last = self.passes[-1] if self.passes else None
-            fused = last.then(transform) if isinstance(last, Transform) else None
-            if fused is None:
-                self.passes.append(transform)
-            else:
-                self.passes[-1] = fused
-        self.per_sample = all(getattr(step, "per_sample", False) for step in self.passes)
+        self.passes = fused(transforms)
+        self.per_sample = all_per_sample(self.passes)
         # Registered, so that `train` and `eval` reach them.
         self.layers = nn.ModuleList([step for step in self.passes if isinstance(step, nn.Module)])
 
     def for_validation(self) -> Compose:
-        offers = (step.for_validation() for step in self.passes if hasattr(step, "for_validation"))
-        return Compose(step for step in offers if step is not None)
+        return Compose(fixed_parts(self.passes))
 
     def forward(self, images: Any) -> Any:
         for step in self.passes:
