@@ -5,9 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 import shutil
-import stat
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -28,7 +26,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 64
-MAX_STRUCTURE_BYTES = 32 * 2**20  # escaped, it still fits the 100 MB that safetensors allows a header
+MAX_HEADER_BYTES = 100_000_000  # the most that safetensors reads
+MAX_STRUCTURE_BYTES = 32 * 2**20  # escaped, it still fits the header
 
 _RESERVED = "rushlight."
 _VERSION, _STRUCTURE, _CHECKSUM = "rushlight.format_version", "rushlight.structure", "rushlight.crc32"
@@ -36,6 +35,8 @@ _DTYPES = {
     "BOOL": "b1", "U8": "u1", "I8": "i1", "U16": "u2", "I16": "i2", "U32": "u4", "I32": "i4",
     "U64": "u8", "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8",
 }  # fmt: skip
+_DTYPE_NAMES = {code: name for name, code in _DTYPES.items()}
+_WIDEST_ITEM = 8
 
 
 def save(obj: object, path: FilePath | IO[bytes], metadata: Mapping[str, str] | None = None) -> None:
@@ -55,24 +56,15 @@ def save(obj: object, path: FilePath | IO[bytes], metadata: Mapping[str, str] | 
     if len(structure) > MAX_STRUCTURE_BYTES:
         raise ValueError("save: the plain values take more than 32 MiB; store long lists as tensors")
     header |= {_VERSION: str(FORMAT_VERSION), _STRUCTURE: structure, _CHECKSUM: _checksum(structure, arrays)}
-
-    from safetensors import SafetensorError, numpy
-
-    if not isinstance(path, str | os.PathLike):
-        if not hasattr(path, "write"):
-            raise TypeError(
-                f"save: the second argument is a path or a binary file, not {type(path).__name__}"
-            )
-        path.write(numpy.save(arrays, header))
-        return
-    with replacing(path) as draft:
-        try:
-            numpy.save_file(arrays, draft, header)
-        except SafetensorError as error:
-            code = re.search(r"(?:os error|code:) (\d+)", str(error))  # the wording varies by release
-            if code is None:
-                raise ValueError(f"save: cannot write {path}: {error}") from error
-            raise OSError(int(code[1]), f"save: {os.strerror(int(code[1]))}", os.fspath(path)) from error
+    parts = _laid_out(arrays, header)
+    if isinstance(path, str | os.PathLike):
+        with replacing(path) as file:
+            _reserve(file, sum(memoryview(part).nbytes for part in parts))
+            file.writelines(parts)
+    elif hasattr(path, "write"):
+        path.write(b"".join(parts))
+    else:
+        raise TypeError(f"save: the second argument is a path or a binary file, not {type(path).__name__}")
 
 
 def load(path: FilePath | IO[bytes], map_location: object = None, *, weights_only: bool | None = None) -> Any:
@@ -100,42 +92,71 @@ def read_metadata(path: FilePath) -> dict[str, str]:
         return {key: text for key, text in header.items() if not key.startswith(_RESERVED)}
 
 
-def check_writable(path: FilePath) -> Path:
+def check_writable(path: FilePath) -> str:
     """The file that writing to `path` replaces, with links followed. Raises if there can be none."""
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
-    if target.exists() and not target.is_file():
-        raise (IsADirectoryError if target.is_dir() else OSError)(f"cannot write {path}: it is not a file")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+    target = os.path.realpath(path)
+    folder, exists = os.path.dirname(target), os.path.exists(target)
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(f"cannot write {path}: the folder {folder} does not exist")
+    if exists and not os.path.isfile(target):
+        kind = IsADirectoryError if os.path.isdir(target) else OSError
+        raise kind(f"cannot write {path}: it is not a file")
+    if not os.access(folder, os.W_OK) or (exists and not os.access(target, os.W_OK)):
         raise PermissionError(f"cannot write {path}: it or its folder is read-only")
     return target
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """A new file to fill, which takes the place of `path` in one step if the block succeeds."""
     target = check_writable(path)
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    folder, name = os.path.split(target)
+    draft = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")  # short, as names have a limit
     try:
-        draft.touch(exist_ok=False)
-        mode = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
-        yield draft
-        _sync(draft, os.O_RDWR)
-        draft.chmod(mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except BaseException as error:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
+            error.filename = os.fspath(path)
+        raise
     with suppress(OSError):  # not every system can sync a folder, and the file is in place
-        _sync(target.parent, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
-def _sync(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _reserve(file: IO[bytes], size: int) -> None:
+    """A file system fills blocks that it has set aside in one piece faster than it grows a file."""
+    if hasattr(os, "posix_fallocate"):
+        with suppress(OSError):  # if there is no room, the write says so
+            os.posix_fallocate(file.fileno(), 0, size)
+
+
+def _laid_out(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> list[Any]:
+    """The buffers that make up a safetensors file. The widest items come first, which aligns them all.
+
+    safetensors' own writer takes no open file, and its temporary one would double the cost of `replacing`.
+    """
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    ordered, end = sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0])), 0
+    for name, array in ordered:
+        start, end = end, end + array.nbytes
+        dtype = _DTYPE_NAMES[array.dtype.str[1:]]
+        entries[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": (start, end)}
+    header = json.dumps(entries, ensure_ascii=False, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % _WIDEST_ITEM)
+    if len(header) > MAX_HEADER_BYTES:
+        raise ValueError("save: the names and metadata take more than the 100 MB that safetensors allows")
+    return [len(header).to_bytes(8, "little"), header, *(array.reshape(-1).data for _, array in ordered)]
 
 
 def _checksum(structure: str, arrays: Mapping[str, Array]) -> str:
@@ -150,6 +171,8 @@ def _encode(value: object, keys: tuple[object, ...], arrays: dict[str, Array]) -
     """The JSON form of `value`, which `keys` lead to. Its tensors are added to `arrays`."""
     if len(keys) > MAX_DEPTH:
         raise ValueError(f"save: the object contains itself, or is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, Tensor | np.ndarray):
+        return _encode_array(value, _name_of(keys), arrays)
     if isinstance(value, np.bool_ | np.integer | np.floating):
         value = float(value) if isinstance(value, np.floating) else value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -162,23 +185,29 @@ def _encode(value: object, keys: tuple[object, ...], arrays: dict[str, Array]) -
     if isinstance(value, list | tuple):
         items = [_encode(item, (*keys, index), arrays) for index, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
-    name = ".".join(map(str, keys)) or "value"
-    if not isinstance(value, Tensor | np.ndarray):
-        hint = "save its state_dict()" if hasattr(value, "state_dict") else "convert it to plain values"
-        where = f" at {name!r}" if keys else ""
-        raise TypeError(f"save: a {type(value).__name__}{where} cannot be stored without pickle; {hint}")
+    hint = "save its state_dict()" if hasattr(value, "state_dict") else "convert it to plain values"
+    where = f" at {_name_of(keys)!r}" if keys else ""
+    raise TypeError(f"save: a {type(value).__name__}{where} cannot be stored without pickle; {hint}")
+
+
+def _name_of(keys: tuple[object, ...]) -> str:
+    return ".".join(map(str, keys)) or "value"
+
+
+def _encode_array(value: Tensor | Array, name: str, arrays: dict[str, Array]) -> dict[str, str]:
     array = value._value() if isinstance(value, Tensor) else value
-    if array.dtype.str[1:] not in _DTYPES.values():
+    if array.dtype.str[1:] not in _DTYPE_NAMES:
         raise TypeError(f"save: {name!r} has dtype {array.dtype}; only booleans and real numbers are stored")
     while name in arrays or name == "__metadata__":
         name += "~"
-    # safetensors copies raw memory and does not look at strides.
     arrays[name] = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
     return {"tensor" if isinstance(value, Tensor) else "array": name}
 
 
 def _encode_key(key: object) -> Any:
-    if not (key is None or isinstance(key, str | int | float | np.number | np.bool_)):
+    if isinstance(key, str):
+        return key
+    if not (key is None or isinstance(key, int | float | np.number | np.bool_)):
         raise TypeError(f"save: dict keys must be strings or numbers, not {key!r}")
     return _encode(key, (), {})
 
@@ -214,7 +243,7 @@ def _opened(path: FilePath, shown: str) -> Iterator[tuple[BufferedReader, dict[s
     """
     from safetensors import SafetensorError, safe_open
 
-    if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
+    if not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path):
         raise ValueError(f"load: {shown} is not a regular file")
     with open(path, "rb") as file:
         start = file.read(8)

@@ -61,6 +61,19 @@ def test_files_hold_logical_order(path, dtype):
         np.testing.assert_array_equal(loaded, view.astype(view.dtype.newbyteorder("=")), strict=True)
 
 
+def test_the_layout_is_that_of_safetensors_own_writer(path, tmp_path):
+    arrays = {"é": np.ones(3, "u1"), "b": np.ones((1, 3), "f4"), "a": np.ones(3, "f2"), "z": np.array(1.0)}
+    rl.save(arrays, path)
+    with safe_open(path, "np") as file:
+        save_file(arrays, tmp_path / "theirs", file.metadata())
+
+    def parsed(content):
+        end = 8 + int.from_bytes(content[:8], "little")
+        return end, json.loads(content[8:end]), content[end:]
+
+    assert parsed(path.read_bytes()) == parsed((tmp_path / "theirs").read_bytes())
+
+
 def test_a_channels_last_result_and_a_file_object():
     result, file = nn.Conv2d(2, 3, 1)(rl.randn(2, 2, 4, 5)), io.BytesIO()
     rl.save(result, file)
@@ -110,6 +123,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(path):
         (np.array(["text"]), None, "dtype"),
         (loop, None, "contains itself"),
         (0, {"a": 1}, "strings"),
+        (0, {"a": "\ud800"}, "surrogate"),
         (0, {"rushlight.a": ""}, "reserved"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

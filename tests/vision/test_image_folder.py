@@ -47,6 +47,19 @@ def test_items_and_batches_equal_read_image(tmp_path, gray, memory):
     np.testing.assert_array_equal(np.concatenate([x for x, _ in DataLoader(folder, batch_size=4)]), expected)
 
 
+def test_links_that_lead_nowhere_are_skipped(tmp_path):
+    fill(tmp_path, ["a/1.png"])
+    for name, target in [("2.png", "1.png"), ("circle.png", "circle.png"), ("gone.png", "nothing")]:
+        (tmp_path / "a" / name).symlink_to(target)
+    folder = ImageFolder(tmp_path, 4)
+    assert [path.name for path in folder.paths + folder.skipped] == [
+        "1.png",
+        "2.png",
+        "circle.png",
+        "gone.png",
+    ]
+
+
 def test_memory_is_bounded(tmp_path):
     fill(tmp_path, [f"a/{index}.png" for index in range(40)])
     tracemalloc.start()

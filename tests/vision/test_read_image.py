@@ -1,3 +1,4 @@
+import itertools
 import struct
 import zlib
 
@@ -22,6 +23,20 @@ def write_png(path, width, height, depth, color_type, rows, transparent=None):
     )
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + body)
     return path
+
+
+def cmyk_profile(lab_of):
+    """The least ICC profile of a printer: a table of `lab_of(c, m, y, k)` for no ink and full ink."""
+    ramp = bytes(range(256))
+    corners = [lab_of(*inks) for inks in itertools.product((0, 1), repeat=4)]
+    cells = b"".join(bytes([round(lightness * 2.55), a + 128, b + 128]) for lightness, a, b in corners)
+    identity = struct.pack(">9i", *(np.eye(3, dtype=int).ravel() << 16))
+    table = struct.pack(">4s4x3Bx", b"mft1", 4, 3, 2) + identity + 4 * ramp + cells + 3 * ramp
+    start = 128 + 16  # after the header and a list of one tag
+    header = struct.pack(
+        ">I4xI4s4s4s12x4s", start + len(table), 0x0210_0000, b"prtr", b"CMYK", b"Lab ", b"acsp"
+    )
+    return header.ljust(128, b"\0") + struct.pack(">I4sII", 1, b"A2B0", start, len(table)) + table
 
 
 def saved(image, path, **options):
@@ -134,6 +149,15 @@ def test_cmyk(tmp_path, name, stale_profile):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes() if stale_profile else None
     path = saved(Image.new("CMYK", (64, 64), (0, 255, 255, 0)), tmp_path / name, icc_profile=profile)
     np.testing.assert_allclose(read_image(path, 1).ravel(), [1, 0, 0], atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+@pytest.mark.parametrize(("inks", "gray"), [((0, 0, 0, 0), 1), ((255, 0, 0, 0), 0.466), ((0, 0, 0, 255), 0)])
+def test_a_cmyk_profile_decides_the_colours(tmp_path, name, inks, gray):
+    """This printer's cyan is a neutral of lightness 50, which is 0.466 in sRGB."""
+    profile = cmyk_profile(lambda c, m, y, k: (0 if k else 100 - 50 * c, 0, 0))
+    path = saved(Image.new("CMYK", (16, 16), inks), tmp_path / name, icc_profile=profile)
+    np.testing.assert_allclose(read_image(path, 1).ravel(), [gray] * 3, atol=2 / 255)
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.gif"])

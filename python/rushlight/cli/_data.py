@@ -7,7 +7,7 @@ from rushlight import datasets
 from rushlight._ops.base import Array
 from rushlight._random import generator
 from rushlight.cli._text import printable
-from rushlight.training._data import split
+from rushlight.training._split import split
 from rushlight.utils.data import Subset, TensorDataset
 from rushlight.vision import ImageFolder, read_image
 from rushlight.vision._folder import DEFAULT_MEMORY, files_under, is_image, visible
@@ -18,6 +18,8 @@ BUILT_IN = {
     "mnist": (datasets.mnist, _DIGITS),
     "fashion-mnist": (datasets.fashion_mnist, datasets.FASHION_MNIST_CLASSES),
 }
+BUILT_IN_HELD_OUT, FOLDER_HELD_OUT = 0.1, 0.2  # the default shares for validation
+MIN_SIDE = 8  # the small CNN halves an image three times
 _VALIDATION_NAMES = ("val", "valid", "validation")
 
 
@@ -50,13 +52,18 @@ def built_in(name: str, share: float | None) -> Data:
     read, classes = BUILT_IN[name]
     (x, y), test = read()
     return Data(
-        list(classes), x.shape[2:], True, None, *_hold_out(Part.of(x, y), share or 0.1), Part.of(*test)
+        list(classes),
+        x.shape[2:],
+        True,
+        None,
+        *_hold_out(Part.of(x, y), share or BUILT_IN_HELD_OUT),
+        Part.of(*test),
     )
 
 
 def _layout(root: Path) -> tuple[Path, Path | None]:
     """The training folder and the validation folder, if any. "train" may also be just a class."""
-    folders = {entry.name.lower(): entry for entry in visible(root) if entry.is_dir()}
+    folders = {entry.name.lower(): Path(entry) for entry in visible(root) if entry.is_dir()}
     train = folders.get("train")
     validation = next((folders[name] for name in _VALIDATION_NAMES if name in folders), None)
     if train is None or (validation is None and not set(folders) <= {"train", "test"}):
@@ -66,7 +73,7 @@ def _layout(root: Path) -> tuple[Path, Path | None]:
 
 def natural_size(root: Path, limit: int) -> int:
     """The longest side among the first image of each class, up to `limit`: enlarging adds nothing."""
-    side = 8
+    side = MIN_SIDE
     for entry in visible(_layout(root)[0]):
         first = next(filter(is_image, files_under(entry)), None) if entry.is_dir() else None
         if first is not None and side < limit:
@@ -94,7 +101,7 @@ def from_folder(
         raise ValueError(f"{train_root} has one image per class, which leaves none for validation")
     else:
         spare = 1 - len(folder.classes) / len(folder)  # every class keeps an image to learn from
-        parts = _hold_out(Part(folder, folder.targets), min(share or 0.2, spare))
+        parts = _hold_out(Part(folder, folder.targets), min(share or FOLDER_HELD_OUT, spare))
     if skipped:
         example = printable(str(skipped[0]))
         print(f"Files skipped as not images or in no class: {len(skipped):,}, such as {example}")

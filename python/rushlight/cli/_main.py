@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import rushlight
-from rushlight.cli._data import BUILT_IN
+from rushlight.cli._data import BUILT_IN, BUILT_IN_HELD_OUT, FOLDER_HELD_OUT, MIN_SIDE
 from rushlight.cli._text import printable
 from rushlight.cli._train import CNN_SIZE, RESNET_SIZE, train
 from rushlight.vision import load_classifier
@@ -57,13 +57,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--weights", type=Path, help="a safetensors file of ResNet-18 weights, instead of the download")
     add(
         "--size",
-        type=_number(int, lambda value: 8 <= value <= MAX_SIDE, f"from 8 to {MAX_SIDE}"),
+        type=_number(int, lambda value: MIN_SIDE <= value <= MAX_SIDE, f"from {MIN_SIDE} to {MAX_SIDE}"),
         help=f"pixels a side to resize images to (default: {RESNET_SIZE}; for cnn, up to {CNN_SIZE})",
     )
     add(
         "--validation",
         type=_number(float, lambda value: 0 < value < 1, "between 0 and 1"),
-        help="the share held out where there is no val/ (default: 0.2; for a built-in data set, 0.1)",
+        help="the share held out where there is no val/ "
+        f"(default: {FOLDER_HELD_OUT}; for a built-in data set, {BUILT_IN_HELD_OUT})",
     )
     add("--epochs", type=count, help="the most passes over the data (default: by its amount)")
     add("--batch-size", type=count, help="images per step (default: by the amount of data)")

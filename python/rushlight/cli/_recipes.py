@@ -3,7 +3,7 @@
 import argparse
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -13,6 +13,13 @@ from rushlight._ops.base import Array
 from rushlight.cli._data import Data, Part
 from rushlight.training import History, fit, predict
 from rushlight.utils.data import DataLoader
+
+PEAK_RATE = 3e-3
+# By default an epoch has about so many steps and a run sees about so many images, within these limits.
+STEPS_PER_EPOCH, BATCH_SIZE_LIMITS = 32, (8, 128)
+IMAGES_PER_RUN, EPOCH_LIMITS = 300_000, (5, 30)
+HEAD_PENALTY = 20  # L2 against the sum of the images' losses, so that it matters less with more data
+FEATURE_BATCH_SIZE = 16  # bounds the memory for ResNet-18's activations
 
 
 class Outcome(NamedTuple):
@@ -25,20 +32,21 @@ def _fit(
     model: nn.Module,
     data: Data,
     options: argparse.Namespace,
-    lr: float,
     augment: Sequence[vision.Transform] = (),
     l2: float = 0.0,
 ) -> History:
     """Adam on a one-cycle schedule, with enough steps to learn however few the images are."""
     count = len(data.train.labels)
-    batch_size = options.batch_size or min(max(count // 32, 8), 128)
-    epochs = options.epochs or min(max(300_000 // count, 5), 30)
+    batch_size = options.batch_size or int(np.clip(count // STEPS_PER_EPOCH, *BATCH_SIZE_LIMITS))
+    epochs = options.epochs or int(np.clip(IMAGES_PER_RUN // count, *EPOCH_LIMITS))
     steps = epochs * math.ceil(count / batch_size)
     return fit(
         model,
         data.train.samples,
         loss=nn.BCEWithLogitsLoss() if len(data.classes) == 2 else nn.CrossEntropyLoss(),
-        scheduler=optim.lr_scheduler.OneCycleLR(optim.Adam(model.parameters()), options.lr or lr, steps),
+        scheduler=optim.lr_scheduler.OneCycleLR(
+            optim.Adam(model.parameters()), options.lr or PEAK_RATE, steps
+        ),
         epochs=epochs,
         batch_size=batch_size,
         validation=data.validation.samples,
@@ -54,13 +62,14 @@ def from_scratch(data: Data, options: argparse.Namespace) -> Outcome:
     if data.test is None:  # the built-in sets are upright and centred already
         augment = [vision.RandomRotation(10), vision.RandomCrop(data.size, padding=data.size[0] // 10)]
         augment += [vision.RandomFlip()] if options.flip else []
-    history = _fit(classifier, data, options, 3e-3, augment)
+    history = _fit(classifier, data, options, augment)
     return Outcome(classifier, history, predict(classifier, data.validation.samples))
 
 
 def _features(backbone: nn.Module, part: Part) -> Array:
-    batches = tqdm(DataLoader(part.samples, 16), "features", unit="batch", disable=None, leave=False)
-    return np.concatenate([predict(backbone, images, batch_size=16) for images, _ in batches])
+    loader: DataLoader[Any] = DataLoader(part.samples, FEATURE_BATCH_SIZE)
+    batches = tqdm(loader, "features", unit="batch", disable=None, leave=False)
+    return np.concatenate([predict(backbone, images, batch_size=len(images)) for images, _ in batches])
 
 
 def from_pretrained(data: Data, options: argparse.Namespace) -> Outcome:
@@ -89,7 +98,7 @@ def from_pretrained(data: Data, options: argparse.Namespace) -> Outcome:
     )
     head = network.fc = nn.Linear(len(mean), classifier.outputs)
     head.load_state_dict({name: np.zeros(tensor.shape) for name, tensor in head.state_dict().items()})
-    history = _fit(head, scaled, options, 3e-3, l2=20 / len(train))
+    history = _fit(head, scaled, options, l2=HEAD_PENALTY / len(train))
 
     state = head.state_dict()
     weight = state["weight"].numpy() / spread

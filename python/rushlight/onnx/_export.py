@@ -15,8 +15,9 @@ from rushlight.onnx._batch import generalise
 from rushlight.onnx._graph import Graph
 from rushlight.onnx._values import ExportError
 from rushlight.serialization import FilePath, check_writable, replacing
+from rushlight.training._checks import check_model
 from rushlight.training._data import as_array
-from rushlight.training._modes import check_model, evaluating
+from rushlight.training._modes import evaluating
 
 RULES = _layers.RULES | _arithmetic.RULES | _rearranging.RULES
 
@@ -40,8 +41,8 @@ def export_onnx(model: nn.Module, example: Any, path: FilePath) -> None:
         graph.names[value] = RULES[value.operation](graph, value, *value.inputs)
     contents = graph.model(type(model).__name__).SerializeToString()
     onnx.checker.check_model(contents, full_check=True)
-    with replacing(path) as draft:
-        draft.write_bytes(contents)
+    with replacing(path) as file:
+        file.write(contents)
 
 
 def _batches(example: Any) -> list[Array]:

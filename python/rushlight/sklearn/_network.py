@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import warnings
 from dataclasses import dataclass
@@ -20,10 +19,10 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from rushlight import nn, optim, training
 from rushlight._ops.base import Array
 from rushlight._random import private_stream
+from rushlight.sklearn._monitor import Monitor
 from rushlight.training._objective import Loss
 
-AUTO_BATCH_SIZE = 200
-SMALLEST_RATE, RATE_DIVISOR = 1e-6, 5  # of the "adaptive" schedule
+AUTO_BATCH_SIZE = 200  # as in scikit-learn
 
 # Each parameter's type, its bounds, and which of those it may equal.
 _RANGES: dict[str, tuple[type, float, float, str]] = {
@@ -219,7 +218,7 @@ class Network(BaseEstimator):
         task = self._task()
         batch_size = min(len(y), AUTO_BATCH_SIZE if isinstance(self.batch_size, str) else self.batch_size)
         self._optimizer.param_groups[0]["weight_decay"] = self.alpha / batch_size / task.gradient_factor
-        monitor = _Monitor(self, len(y), held_out)
+        monitor = Monitor(self, len(y), held_out)
         training.fit(
             self.model_,
             _SparseRows(x, y) if sparse.issparse(x) else (x, y),
@@ -256,45 +255,3 @@ class Network(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-class _Monitor:
-    """scikit-learn's stopping rule and learning-rate schedules, as a callback of `fit`."""
-
-    def __init__(self, network: Network, rows: int, held_out: Samples | None) -> None:
-        self.network, self.rows, self.held_out = network, rows, held_out
-        self.schedule = network.learning_rate if network.solver == "sgd" else "constant"
-        self.task = network._task()
-        self.scores: list[float] = []  # higher is better: the validation score, or minus the loss
-        self.best = -math.inf
-        self.best_weights: Any = None
-        self.epochs = self.stalled = 0
-        self.converged = False
-
-    def __call__(self, epoch: int, metrics: dict[str, float]) -> bool:
-        network, loss = self.network, metrics["loss"] * self.task.loss_factor
-        self.epochs = epoch
-        network.t_ += self.rows
-        network.loss_curve_.append(loss)
-        score = -loss if self.held_out is None else network._validation_score(self.held_out)
-        self.scores.append(score)
-        if network.verbose:
-            validation = "" if self.held_out is None else f", validation score = {score:.6f}"
-            print(f"Iteration {epoch}, loss = {loss:.8f}{validation}")
-        self.stalled = self.stalled + 1 if score < self.best + network.tol else 0
-        if score > self.best:
-            self.best = score
-            if self.held_out is not None:
-                self.best_weights = copy.deepcopy(network.model_.state_dict())
-        self.converged = self.stalled > network.n_iter_no_change
-        rate = metrics["lr"] / self.task.gradient_factor
-        if self.schedule == "invscaling":
-            self._set_rate(network.learning_rate_init / (network.t_ + 1) ** network.power_t)
-        elif self.schedule == "adaptive" and self.converged and rate > SMALLEST_RATE:
-            self._set_rate(rate / RATE_DIVISOR)
-            self.converged, self.stalled = False, 0
-        return self.converged
-
-    def _set_rate(self, rate: float) -> None:
-        for group in self.network._optimizer.param_groups:
-            group["lr"] = rate * self.task.gradient_factor

@@ -48,7 +48,7 @@ def read(path: FilePath | None, ranks: Communicator) -> dict[str, Any] | None:
     if path is None:
         return None
     saved = None
-    if ranks.rank == 0 and check_writable(path).exists():
+    if ranks.rank == 0 and os.path.exists(check_writable(path)):
         saved = load(path)
         if not isinstance(saved, dict) or not isinstance(saved.get("kind"), str) or saved["kind"] != KIND:
             raise ValueError(

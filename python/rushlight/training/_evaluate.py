@@ -11,9 +11,9 @@ from rushlight import nn
 from rushlight._autograd.modes import no_grad
 from rushlight._autograd.variable import wrap
 from rushlight._ops.base import Array
-from rushlight._tensor import Tensor
+from rushlight.training._checks import check_model, checked_count, checked_output
 from rushlight.training._data import Rows
-from rushlight.training._modes import check_model, evaluating
+from rushlight.training._modes import evaluating
 from rushlight.training._objective import Loss, Objective, Tally
 
 
@@ -63,22 +63,6 @@ def score(model: nn.Module, objective: Objective, batches: Iterable[list[Array]]
             loss = float(objective.of_batch(output, y, None))
             tally.add(objective, [loss], [output._value()], y, None)
     return tally
-
-
-def checked_output(output: object, operation: str, rows: int | None = None) -> Tensor:
-    if not isinstance(output, Tensor):
-        raise TypeError(f"{operation}: the model must return one tensor, not {type(output).__name__}")
-    if rows is None or output._shape()[:1] == (rows,):
-        return output
-    if rows == 1:  # the model's `squeeze()` took the batch axis too
-        return output.unsqueeze(0)
-    raise ValueError(f"{operation}: the model turned {rows} rows into an output of shape {output._shape()}")
-
-
-def checked_count(value: object, operation: str, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{operation}: {name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 def _batch_size(rows: Rows, given: int | None) -> int:

@@ -11,11 +11,11 @@ import numpy as np
 
 from rushlight import _random, nn
 from rushlight.serialization import FilePath
+from rushlight.training._checks import check_model, checked_count
 from rushlight.training._data import Rows
-from rushlight.training._evaluate import checked_count
 from rushlight.training._fit import OptimizerLike, make_optimizer
 from rushlight.training._history import new_figure, saved
-from rushlight.training._modes import check_model, training
+from rushlight.training._modes import training
 from rushlight.training._objective import Loss, Objective
 from rushlight.training._trainer import Trainer
 

@@ -17,13 +17,15 @@ from rushlight.serialization import FilePath
 from rushlight.training import _checkpoint, _communicator
 from rushlight.training._augment import Transform, fused
 from rushlight.training._checkpoint import Run, describe, first_difference
-from rushlight.training._data import Rows, split
-from rushlight.training._evaluate import checked_count
+from rushlight.training._checks import check_model, checked_count
+from rushlight.training._data import Rows
 from rushlight.training._history import History
 from rushlight.training._loop import Callback, Loop
-from rushlight.training._modes import check_model, restoring_modes
-from rushlight.training._objective import Loss, Objective, checked_weights
+from rushlight.training._modes import restoring_modes
+from rushlight.training._objective import Loss, Objective
+from rushlight.training._split import split
 from rushlight.training._trainer import Trainer, derived_seed
+from rushlight.training._weighting import row_weights
 
 OptimizerLike: TypeAlias = Optimizer | Callable[[list[Any]], Optimizer]
 
@@ -113,7 +115,7 @@ def fit(
     with _random.private_stream(derived_seed(run.seed, "preparation")):  # reading a dataset may draw
         index, held_out = _divide(rows, validation, objective)
         if weighted:
-            trainer.weights = _row_weights(rows, index, objective, class_weight, sample_weight)
+            trainer.weights = row_weights(rows, index, objective, class_weight, sample_weight)
         if checkpoint is not None or ranks.size > 1:
             run.settings = _settings(run, trainer, held_out)
     _agree(run, ranks, epochs=epochs, patience=patience)
@@ -168,17 +170,6 @@ def _divide(rows: Rows, validation: Any, objective: Objective) -> tuple[Array, t
     classes = None if objective.regression else objective.strata(rows.targets())
     kept, held = split(len(rows), float(validation), classes, _random.generator())
     return kept, (rows, held)
-
-
-def _row_weights(rows: Rows, index: Array, objective: Objective, by_class: Any, by_row: Any) -> Array:
-    weights = np.ones(len(rows), np.float32)
-    if by_row is not None:
-        weights *= checked_weights(by_row, len(rows), "sample_weight")
-    if by_class is not None:
-        weights *= objective.row_weights(rows.targets(), index, by_class)
-    if not weights[index].any():
-        raise ValueError("fit: every training row has a weight of zero")
-    return weights
 
 
 def _settings(run: Run, trainer: Trainer, held_out: tuple[Rows, Array] | None) -> dict[str, Any]:

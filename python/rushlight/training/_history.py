@@ -58,6 +58,6 @@ def new_figure(panels: int) -> Figure:
 
 def saved(figure: Figure, path: FilePath | None) -> Figure:
     if path is not None:
-        with replacing(path) as draft:
-            figure.savefig(draft, format=Path(path).suffix[1:] or "png", dpi=120)
+        with replacing(path) as file:
+            figure.savefig(file, format=Path(path).suffix[1:] or "png", dpi=120)
     return figure

@@ -93,8 +93,7 @@ class Loop:
         """Train for one epoch, and validate."""
         run, trainer = self.run, self.trainer
         rate = float(run.optimizer.param_groups[0]["lr"])
-        one_batch = len(self.index) <= trainer.batch_size  # whose order makes no difference
-        order = self.index if one_batch else _random.generator().permutation(self.index)
+        order = trainer.shuffled(self.index)
         if bar is not None:
             bar.set_description(f"epoch {epoch}/{self.epochs}", refresh=False)
         with training(run.model) as batch_statistics:

@@ -16,11 +16,6 @@ _lock = threading.RLock()
 _evaluations: dict[int, list[evaluating]] = {}  # by model, those under way
 
 
-def check_model(model: object, operation: str) -> None:
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"{operation}: the model must be an nn.Module, not {type(model).__name__}")
-
-
 def _modes(model: nn.Module) -> Modes:
     """Walks the modules directly: `modules()` and `train()` cost more than a small model's prediction."""
     found, waiting = {id(model): (model, model.training)}, [model]

@@ -1,11 +1,11 @@
-"""A loss function together with what follows from it: row weights, averaging and accuracy."""
+"""A loss function together with what follows from it: averaging, accuracy and classes."""
 
 from __future__ import annotations
 
 import copy
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, TypeAlias
 
@@ -16,7 +16,6 @@ from rushlight._autograd.variable import wrap
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.training._data import as_array
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
@@ -49,6 +48,7 @@ class Objective:
         self.threshold = 0.0 if isinstance(loss, nn.BCEWithLogitsLoss) else None
         if isinstance(loss, nn.BCELoss):
             self.threshold = 0.5
+        self.built_in = type(loss) in _MODULES.values()
         if weighted and hasattr(loss, "reduction"):
             loss = copy.copy(loss)
             loss.reduction = "none"
@@ -120,47 +120,10 @@ class Objective:
             return classes
         return None
 
-    def row_weights(self, y: Array, training: Array, class_weight: Any) -> Array:
-        """The weight of each row's class. "balanced" counts the classes among the `training` rows."""
-        classes = self.classes(y)
-        if classes is None:
-            raise ValueError("fit: class_weight needs targets that are one class label per row")
-        present, inverse = np.unique(classes, return_inverse=True)
-        used = present != self.ignore_index
-        table = np.ones(len(present))
-        if isinstance(class_weight, str):
-            if class_weight != "balanced":
-                raise ValueError(f"fit: class_weight is 'balanced', a dict or a list, not {class_weight!r}")
-            counts = np.bincount(inverse[training], minlength=len(present)) * used
-            table = counts.sum() / (max(1, np.count_nonzero(counts)) * np.maximum(counts, 1))
-        elif isinstance(class_weight, Mapping):
-            unknown = [key for key in class_weight if key not in present.tolist()]
-            table[used] = [class_weight.get(label, 1.0) for label in present[used].tolist()]
-            if unknown and not all(label in class_weight for label in present[used].tolist()):
-                raise ValueError(f"fit: class_weight names the class {unknown[0]!r}, which no row has")
-        else:
-            listed = as_array(class_weight, "fit", "class weights")
-            if listed.ndim != 1 or not np.isin(present[used], np.arange(len(listed))).all():
-                raise ValueError(
-                    f"fit: class_weight has shape {listed.shape}, but the labels run from "
-                    f"{present[used].min()} to {present[used].max()}"
-                )
-            table[used] = listed[present[used]]
-        return checked_weights(table, len(table), "class_weight")[inverse]
-
 
 def _are_labels(y: Array, output: Array) -> bool:
     """Whether the targets look like classes, for an output of one score per class."""
     return y.dtype.kind != "f" and output.shape[1] > 1 and y.size * output.shape[1] == output.size
-
-
-def checked_weights(values: Any, count: int, name: str) -> Array:
-    weights = as_array(values, "fit", name).astype(np.float32)
-    if weights.shape != (count,):
-        raise ValueError(f"fit: {name} must have shape ({count},), one number per row, not {weights.shape}")
-    if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise ValueError(f"fit: {name} must be finite and not negative")
-    return weights
 
 
 @dataclass

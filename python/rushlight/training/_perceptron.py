@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from rushlight._ops.base import Array
+from rushlight.training._checks import checked_count
 from rushlight.training._data import as_array
-from rushlight.training._evaluate import checked_count
 
 LOOKAHEAD = 64  # rows scored at once in the search for the next mistake
 

@@ -14,8 +14,9 @@ from rushlight import nn
 from rushlight._autograd.modes import Step, no_grad, record
 from rushlight._autograd.variable import wrap
 from rushlight._tensor import Tensor
+from rushlight.training._checks import check_model
 from rushlight.training._data import Rows
-from rushlight.training._modes import check_model, evaluating
+from rushlight.training._modes import evaluating
 
 
 class Layer(NamedTuple):

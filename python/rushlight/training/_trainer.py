@@ -17,9 +17,10 @@ from rushlight._ops.base import Array, Gradients, Op
 from rushlight._tensor import Tensor
 from rushlight.optim import Optimizer
 from rushlight.training._augment import Transform, all_per_sample, fixed_parts, transformed
+from rushlight.training._checks import checked_output
 from rushlight.training._communicator import ALONE, Communicator
 from rushlight.training._data import Rows
-from rushlight.training._evaluate import checked_output, score
+from rushlight.training._evaluate import score
 from rushlight.training._objective import Objective, Tally
 
 
@@ -66,6 +67,12 @@ class Trainer:
         self._augments_blocks = all_per_sample(self.augment)
         reads_shares = self._shared and not self.augment
         self._batches_per_block = 1 if reads_shares else self.rows.batches_per_block(self.batch_size)
+
+    def shuffled(self, index: Array) -> Array:
+        """The order of an epoch. Within a single batch, only a user's function or a rank could tell it."""
+        if len(index) <= self.batch_size and self.objective.built_in and not (self.augment or self._shared):
+            return index
+        return _random.generator().permutation(index)
 
     def bounds(self, count: int, batch_statistics: bool) -> list[int]:
         """Where each batch starts, and the last ends. Batch norm cannot take a last row alone."""

@@ -25,7 +25,7 @@ MAX_SIDE = 1024
 MAX_CLASSES = 50_000
 
 _METADATA_KEY = "classifier"
-_BATCH_PIXELS = 1 << 20
+_BATCH_IMAGES, _BATCH_PIXELS = 256, 1 << 20  # the most that `predict` holds at once
 
 
 class Prediction(NamedTuple):
@@ -82,7 +82,7 @@ class Classifier(nn.Module):
         """The likeliest class of each image, given files or folders of them."""
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         files = [file for path in given for file in find_images(path)]
-        step = min(256, _BATCH_PIXELS // (self.size[0] * self.size[1]))
+        step = min(_BATCH_IMAGES, _BATCH_PIXELS // (self.size[0] * self.size[1]))
         predictions = []
         for start in range(0, len(files), step):
             batch = files[start : start + step]

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,23 +19,30 @@ _SUFFIXES = frozenset(suffix for suffixes in FORMATS.values() for suffix in suff
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 
 
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and path.is_file()
+Entry: TypeAlias = "os.DirEntry[str] | Path"
 
 
-def visible(folder: Path) -> list[Path]:
-    """What a file manager shows in `folder`, by name."""
-    names = sorted(os.listdir(folder))
-    return [folder / name for name in names if not name.startswith(".") and name.lower() not in _SYSTEM_NAMES]
+def is_image(entry: Entry) -> bool:
+    return os.path.splitext(entry.name)[1].lower() in _SUFFIXES and entry.is_file()
 
 
-def files_under(path: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+def visible(folder: Entry) -> list[Entry]:
+    """What a file manager shows in `folder`, by name.
+
+    A directory entry knows its kind without asking the disk, but raises on a link that leads in a circle.
+    """
+    with os.scandir(folder) as entries:
+        shown = [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_NAMES]
+    return [Path(e) if e.is_symlink() else e for e in sorted(shown, key=lambda e: e.name)]
+
+
+def files_under(entry: Entry, ancestors: tuple[str, ...] = ()) -> Iterator[Entry]:
     """The visible files at any depth. Links are followed, except back to a folder on the way here."""
-    if not path.is_dir():
-        yield path
-    elif (real := path.resolve()) not in ancestors:
-        for entry in visible(path):
-            yield from files_under(entry, (*ancestors, real))
+    if not entry.is_dir():
+        yield entry
+    elif (real := os.path.realpath(entry)) not in ancestors:
+        for child in visible(entry):
+            yield from files_under(child, (*ancestors, real))
 
 
 def find_images(path: FilePath) -> list[Path]:
@@ -44,7 +52,7 @@ def find_images(path: FilePath) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise FileNotFoundError(f"there is no file or folder {path}")
-    if not (images := [file for file in files_under(path) if is_image(file)]):
+    if not (images := [Path(file) for file in files_under(path) if is_image(file)]):
         raise ValueError(f"found no images in {path}")
     return images
 
@@ -95,14 +103,14 @@ class ImageFolder(Dataset[tuple[Array, int]]):
         """Fill `paths` and `skipped`, and give each image's class name."""
         if not self.root.is_dir():
             raise FileNotFoundError(f"ImageFolder: there is no folder {self.root}")
-        names = []
+        names, root = [], os.path.realpath(self.root)
         for entry in visible(self.root):
-            for path in files_under(entry, (self.root.resolve(),)):
-                if path != entry and is_image(path):
-                    self.paths.append(path)
+            for file in files_under(entry, (root,)):
+                if file is not entry and is_image(file):
+                    self.paths.append(Path(file))
                     names.append(_composed(entry.name))
                 else:
-                    self.skipped.append(path)
+                    self.skipped.append(Path(file))
         if not names:
             raise ValueError(
                 f"ImageFolder: found no images in sub-folders of {self.root}. "

@@ -30,6 +30,10 @@ FORMATS = {
     "JPEG2000": (".jp2",),
 }
 
+# Reading a file this small, to a size this small, is mostly Python: threads would only queue for the GIL.
+_THUMBNAIL_BYTES, _THUMBNAIL_PIXELS = 12_000, 128 * 128
+_SAMPLED_FILES = 16
+
 _PROFILE_SPACE = slice(16, 20)  # where an ICC profile names the colour space that it is for
 
 # What undoes each EXIF orientation. From 5 on, height and width change places.
@@ -110,10 +114,12 @@ def _resized(
     image: Image.Image, extent: Sequence[float], size: tuple[int, int], crop: float | None
 ) -> Image.Image:
     """`extent` and `size` are (width, height). The last pixels of a drafted JPEG lie partly past `extent`."""
-    whole = np.array(extent)
-    window = whole if crop is None else np.minimum(whole, crop * min(whole / size) * np.array(size))
-    (left, top), (right, bottom) = (whole - window) / 2, (whole + window) / 2
-    return image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+    width, height = across, down = extent
+    if crop is not None:
+        scale = crop * min(width / size[0], height / size[1])
+        across, down = min(width, scale * size[0]), min(height, scale * size[1])
+    box = (width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2
+    return image.resize(size, Image.Resampling.BILINEAR, box)
 
 
 def _render(image: Image.Image, size: tuple[int, int] | None, gray: bool, crop: float | None) -> Array:
@@ -167,16 +173,26 @@ def read_image(
 
 
 def read_pixels(paths: Sequence[FilePath], size: tuple[int, int], gray: bool, crop: float | None) -> Array:
-    """uint8 (N, H, W, C), decoded on all threads."""
+    """uint8 (N, H, W, C), decoded on all threads where that helps."""
     pixels = np.empty((len(paths), *size, 1 if gray else 3), np.uint8)
 
     def read(index: int) -> None:
         image = _decode(paths[index], size, gray, crop)
         pixels[index] = image if image.dtype == np.uint8 else image.round()
 
-    with ThreadPoolExecutor(_native.get_num_threads()) as threads:
-        list(threads.map(read, range(len(paths))))  # the first error cancels the rest
+    workers = min(_native.get_num_threads(), len(paths))
+    if workers < 2 or _are_thumbnails(paths, size):
+        for index in range(len(paths)):
+            read(index)
+    else:
+        with ThreadPoolExecutor(workers) as threads:
+            list(threads.map(read, range(len(paths))))  # the first error cancels the rest
     return pixels
+
+
+def _are_thumbnails(paths: Sequence[FilePath], size: tuple[int, int]) -> bool:
+    sample = paths[:: math.ceil(len(paths) / _SAMPLED_FILES)]
+    return size[0] * size[1] <= _THUMBNAIL_PIXELS and max(map(os.path.getsize, sample)) <= _THUMBNAIL_BYTES
 
 
 def to_images(pixels: Array) -> Array:
