@@ -27,14 +27,15 @@ def default_collate(batch: Sequence[Any]) -> Any:
         raise TypeError(
             f"default_collate: cannot batch a {type(first).__name__}; convert it, or give a collate_fn"
         )
-    if any(len(sample) != len(first) for sample in batch):
+    if len(set(map(len, batch))) > 1:
         raise OperandError("default_collate: the samples have different lengths; give a collate_fn")
     fields = [default_collate(field) for field in zip(*batch, strict=True)]
     return first._make(fields) if hasattr(first, "_make") else fields
 
 
 def _stacked(batch: Sequence[Any]) -> Tensor:
-    arrays = [sample._value() if isinstance(sample, Tensor) else sample for sample in batch]
+    has_tensors = any(issubclass(kind, Tensor) for kind in set(map(type, batch)))
+    arrays = [s._value() if isinstance(s, Tensor) else s for s in batch] if has_tensors else batch
     try:
         array = np.array(arrays)
     except ValueError:
@@ -44,6 +45,6 @@ def _stacked(batch: Sequence[Any]) -> Tensor:
         ) from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"default_collate: cannot make a tensor of {array.dtype}; give a collate_fn")
-    if any(isinstance(sample, Tensor) and sample._edge() for sample in batch):
+    if has_tensors and [sample for sample in batch if isinstance(sample, Tensor) and sample._edge()]:
         return stack([as_input(sample) for sample in batch])
     return wrap(array)
