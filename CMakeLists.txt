@@ -25,7 +25,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 if(RUSHLIGHT_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 endif()
 include(cmake/xsimd.cmake)
 

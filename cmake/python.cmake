@@ -5,7 +5,9 @@ find_package(pybind11 3 CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 Python_add_library(_native MODULE WITH_SOABI ${binding_sources})
-target_link_libraries(_native PRIVATE pybind11::headers rushlight_core)
+target_link_libraries(_native PRIVATE pybind11::headers Python::NumPy rushlight_core)
+# Of NumPy's C API, only the declarations of its types are used.
+target_compile_definitions(_native PRIVATE NO_IMPORT NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION)
 install(TARGETS _native DESTINATION rushlight)
 
 # A module is compiled if a .pxd file beside it gives C types to its classes and calls. The .py file

@@ -13,6 +13,7 @@ import numpy as np
 from rushlight import _native
 
 REFUSALS = (ValueError, TypeError, IndexError, OverflowError, MemoryError)
+READ_NO_VALUES = ("tracked_view", "empty", "is_plain", "linear_shape")
 
 
 def ones(*shape):
@@ -34,6 +35,12 @@ def valid_calls():
     added = (norm(4), True, x, 2, 0.1, None, (0.5, 2.0, 7))
     adaptive = (None, False, None, 0, 0.0, (2, 2, 2, 1, 1, 0, 0, 1, 1, False, True, 0), None)
     result, winners = _native.chain_forward(x, pooled, True)
+    steps = (
+        (np.less, (0, 1), np.dtype(bool)),
+        ("select", (2, 0, 1), x.dtype),
+        ("convert", (3,), np.dtype(float)),
+    )
+    program = _native.Program((x.dtype, x.dtype), steps, 1.0)
 
     def slots(*state):
         return [(ones(5, 4), rows, *state)]
@@ -44,8 +51,17 @@ def valid_calls():
         ("set_num_threads", [1]),
         ("tracked_view", [x]),
         ("channels_last", [x, True]),
-        ("contiguous", [x]),
-        ("add_into", [ones(5, 4), rows]),
+        ("empty", [x.shape, x.dtype, x]),
+        ("is_plain", [x]),
+        ("Program", [(x.dtype, x.dtype), steps, 1.0]),
+        *(("evaluate", [program, (rows, vector), out]) for out in (None, np.ones((5, 4)))),
+        ("reduce", ["sum", x, (0, 2), 2.0, False]),
+        ("running_sum", [x, 1]),
+        *(("take", [rows, indices, 1]) for indices in (np.arange(3), np.ones((5, 2), int))),
+        ("take_backward", [ones(5, 4), np.arange(3), 1, ones(5, 3)]),
+        ("rank", [x, 2, True, 3]),
+        ("draw", ["normal", 1, 40]),
+        ("permutation", [1, 40]),
         ("matmul", [rows, ones(4, 3)]),
         ("matmul", [ones(2, 5, 4), ones(2, 4, 3)]),
         ("linear_shape", [rows, ones(3, 4), ones(3)]),
@@ -159,12 +175,11 @@ def main(algorithm):
             print(name, what, flush=True)
             faulthandler.dump_traceback_later(20, exit=True)
             try:
-                binding(*changed or ())
+                result = binding(*changed or ())
             except REFUSALS:
                 if changed is arguments:
                     raise
             else:
-                assert "of dtype" not in what or name in ("tracked_view", "add_into", "linear_shape"), (
-                    "accepted"
-                )
+                declined = name == "evaluate" and result is None
+                assert "of dtype" not in what or declined or name in READ_NO_VALUES, "accepted"
             _native.set_num_threads(1)

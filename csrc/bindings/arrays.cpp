@@ -5,6 +5,8 @@
 #include <new>
 #include <thread>
 
+#include "bindings/strided.h"
+
 namespace rl::bindings {
 namespace {
 
@@ -18,26 +20,6 @@ std::size_t axis_at(std::size_t position, std::size_t count, Layout layout) {
 bool is_float32(py::handle value) {
   return py::isinstance<py::array_t<float>>(value) &&
          (py::reinterpret_borrow<py::array>(value).flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
-}
-
-void copy_floats(const float* from, float* to, Index count) {
-  const Pieces spans{count, 16 << 10};
-  parallel_for(spans.count(), count / 4, [&](Index i) {
-    std::memcpy(to + spans[i].begin, from + spans[i].begin, spans[i].size() * sizeof(float));
-  });
-}
-
-bool add_into(py::handle total, py::handle addend) {
-  if (!is_float32(total) || !is_float32(addend)) return false;
-  const Floats sum = Floats::from(total);
-  const Floats term = Floats::from(addend);
-  if (!same(sum.shape(), term.shape()) || !sum.writable() || !sum.is(sum.nearest_layout())) return false;
-  const Floats matching = term.as(sum.nearest_layout());
-  const Images flat = Images::dense(sum.data(), sum.size(), 1, 1, 1);
-  run(sum.size(), [&](const Kernels& k) {
-    k.chain_forward({.chain = {.pointwise = {.residual = matching.data()}}, .source = flat, .result = flat});
-  });
-  return true;
 }
 
 py::array tracked_view(py::handle value) {
@@ -112,7 +94,7 @@ Floats Floats::from(py::handle value) {
     throw py::type_error("expected real numbers, got an array of " + std::string(py::str(array.dtype())));
   }
   const Floats converted = empty(Shape(array.shape(), array.ndim()));
-  converted.array_[py::ellipsis()] = array;
+  copy_array(array, converted.array_);
   return converted;
 }
 
@@ -133,10 +115,7 @@ Floats Floats::empty(Shape shape, Layout layout) {
     strides[axis] = bytes;
     bytes *= shape[axis];
   }
-  void* memory = pool_acquire(bytes);
-  const py::capsule owner(memory, nullptr,
-                          [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
-  return Floats(py::array(py::dtype::of<float>(), shape, std::move(strides), memory, owner));
+  return Floats(pooled_array(py::dtype::of<float>(), shape, std::move(strides), bytes));
 }
 
 bool Floats::is(Layout layout) const {
@@ -151,20 +130,7 @@ bool Floats::is(Layout layout) const {
 
 Floats Floats::copy(Layout layout) const {
   const Floats result = empty(shape_, layout);
-  if (is(layout)) {
-    run(size_, [&](const Kernels&) { copy_floats(data_, result.data_, size_); });
-  } else if (is(nearest_layout())) {
-    const Index channels = shape_[1];
-    const Index pixels = size_ / (shape_[0] * channels);
-    const bool to_last = layout == Layout::kChannelsLast;
-    run(size_, [&](const Kernels& k) {
-      k.transpose(data_, result.data_, shape_[0], to_last ? channels : pixels, to_last ? pixels : channels);
-    });
-  } else if (shape_.size() == 2 && stride(0) == 1 && stride(1) == shape_[0]) {
-    run(size_, [&](const Kernels& k) { k.transpose(data_, result.data_, 1, shape_[1], shape_[0]); });
-  } else {
-    result.array_[py::ellipsis()] = array_;
-  }
+  copy_array(array_, result.array_);
   return result;
 }
 
@@ -177,10 +143,26 @@ void Updated::write_back() const {
   if (!values_.object().is(target_)) target_[py::ellipsis()] = values_.object();
 }
 
+py::array pooled_array(const py::dtype& dtype, Shape shape, std::vector<py::ssize_t> strides, Index bytes) {
+  void* memory = pool_acquire(bytes);
+  const py::capsule owner(memory, nullptr,
+                          [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
+  return {dtype, shape, std::move(strides), memory, owner};
+}
+
 py::array as_array(py::handle value) {
   if (!py::isinstance<py::array>(value))
     throw py::type_error(std::string("expected a NumPy array, got ") + Py_TYPE(value.ptr())->tp_name);
   return py::reinterpret_borrow<py::array>(value);
+}
+
+py::array to_integers(py::handle value, const char* what) {
+  const py::array given = as_array(value);
+  if (std::strchr("biu", given.dtype().kind()) == nullptr) {
+    throw py::type_error(std::string(what) + " must be integers, got " + std::string(py::str(given.dtype())));
+  }
+  return py::array_t<std::int64_t, py::array::c_style | py::array::forcecast |
+                                       py::detail::npy_api::NPY_ARRAY_ALIGNED_>(given);
 }
 
 py::tuple as_tuple(py::handle value, std::size_t length, const char* what) {
@@ -232,8 +214,6 @@ void regain_gil(PyThreadState* state) {
 
 void bind_arrays(py::module_& module) {
   module.def("tracked_view", tracked_view);
-  module.def("add_into", add_into);
-  module.def("contiguous", [](py::handle x) { return Floats::from(x).copy(Layout::kRowMajor).object(); });
   module.def("channels_last", [](py::handle x, bool copy) {
     const Floats values = Floats::from(x);
     return (copy ? values.copy(Layout::kChannelsLast) : values.as(Layout::kChannelsLast)).object();

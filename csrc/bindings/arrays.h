@@ -97,7 +97,12 @@ class Updated {
   Floats values_;
 };
 
+// An array over `bytes` from the pool, which get back there when it dies.
+py::array pooled_array(const py::dtype& dtype, Shape shape, std::vector<py::ssize_t> strides, Index bytes);
+
 py::array as_array(py::handle value);
+// Any integers or booleans as a dense int64 array; `what` names them in the error.
+py::array to_integers(py::handle value, const char* what);
 py::tuple as_tuple(py::handle value, std::size_t length, const char* what);
 
 inline py::handle item(const py::tuple& tuple, Index i) { return PyTuple_GET_ITEM(tuple.ptr(), i); }
@@ -129,7 +134,7 @@ void run(Index values, const Work& work) {
   PyThreadState* released = values > 20'000 ? PyEval_SaveThread() : nullptr;
   std::exception_ptr error;
   try {
-    const FlushDenormals flush;
+    const Denormals flushed(Denormals::kFlush);
     work(kernels());
   } catch (...) {
     error = std::current_exception();
@@ -144,5 +149,7 @@ void bind_chain(py::module_& module);
 void bind_losses(py::module_& module);
 void bind_optimizers(py::module_& module);
 void bind_arrays(py::module_& module);
+void bind_formulas(py::module_& module);
+void bind_axes(py::module_& module);
 
 }  // namespace rl::bindings

@@ -80,23 +80,18 @@ py::tuple class_loss(py::handle x_array, py::handle label_array, py::handle weig
                      std::string_view reduction_name, bool with_grad) {
   const Reduction reduction = to_reduction(reduction_name);
   const Floats x = Floats::dense(x_array);
-  const py::array given = as_array(label_array);
+  const py::array given = to_integers(label_array, "class labels");
   if (x.shape().size() != 2 || given.ndim() != 1 || given.size() != x.shape()[0]) {
     throw py::value_error("expected scores (N, C) and labels (N,), got " + text(x.shape()) + " and " +
                           text(Shape(given.shape(), given.ndim())));
   }
-  if (std::string_view("biu").find(given.dtype().kind()) == std::string_view::npos) {
-    throw py::type_error("class labels must be integers, got " + std::string(py::str(given.dtype())));
-  }
   if (!(smoothing >= 0 && smoothing <= (softmax ? 1 : 0)))
     throw py::value_error("label_smoothing must be from 0 to 1, and needs softmax");
-  const py::array_t<std::int64_t,
-                    py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_>
-      labels(given);
+  const std::span labels(static_cast<const std::int64_t*>(given.data()), given.size());
   const Index classes = x.shape()[1];
   const Floats weight = Floats::optional(weight_array, x.shape().last(1), "the class weight");
   double total_weight = 0;
-  for (const std::int64_t label : std::span(labels.data(), labels.size())) {
+  for (const std::int64_t label : labels) {
     if (label == ignore_index) continue;
     if (label < 0 || label >= classes) {
       throw py::value_error("class label " + std::to_string(label) + " is out of range for " +

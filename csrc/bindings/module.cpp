@@ -1,5 +1,5 @@
 // rushlight._native. Its contract is python/rushlight/_native.pyi.
-#include "bindings/arrays.h"
+#include "bindings/strided.h"
 
 namespace rl::bindings {
 namespace {
@@ -31,6 +31,23 @@ py::object warp(py::handle image_array, py::handle transform_array, py::handle h
   return result.object();
 }
 
+py::object draw(std::string_view name, std::uint64_t key, py::handle count) {
+  const auto distribution = named<Distribution, 2>(name, {"uniform", "normal"}, "distribution");
+  const Floats result = Floats::empty(Sizes{{in_range(count, 0, PY_SSIZE_T_MAX, "the count")}, 1});
+  run(result.size(), [&](const Kernels& k) {
+    k.draw(distribution, key, {result.data(), static_cast<std::size_t>(result.size())});
+  });
+  return result.object();
+}
+
+py::array permutation(std::uint64_t key, py::handle count) {
+  py::array result = empty_array(Sizes{{in_range(count, 0, PY_SSIZE_T_MAX, "the count")}, 1}, Element::kInt64,
+                                 AxisOrder::row_major(1));
+  const std::span values(static_cast<std::int64_t*>(result.mutable_data()), result.size());
+  run(result.size(), [&](const Kernels& k) { k.permutation(key, values); });
+  return result;
+}
+
 void bind_runtime(py::module_& module) {
   module.def("instruction_set", [] { return kernels().instruction_set; });
   module.def("instruction_sets", [] {
@@ -57,12 +74,24 @@ PYBIND11_MODULE(_native, module) {
   using namespace rl::bindings;
   rl::kernels();  // a bad RUSHLIGHT_ISA fails the import
   rl::thread_count();
+  py::register_local_exception_translator(
+      [](std::exception_ptr error) {  // NOLINT(performance-unnecessary-value-param)
+        try {
+          if (error) std::rethrow_exception(error);
+        } catch (const std::bad_alloc&) {
+          py::set_error(PyExc_MemoryError, "not enough memory for this result; try a smaller batch or shape");
+        }
+      });
   bind_runtime(module);
   bind_arrays(module);
+  bind_formulas(module);
+  bind_axes(module);
   bind_linear(module);
   bind_convolution(module);
   bind_chain(module);
   bind_losses(module);
   bind_optimizers(module);
   module.def("warp", warp);
+  module.def("draw", draw);
+  module.def("permutation", permutation);
 }

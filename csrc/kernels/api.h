@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/array_api.h"
 #include "runtime/pool.h"
 #include "runtime/views.h"
 
@@ -259,6 +260,16 @@ struct Kernels {
   double (*class_loss)(const ClassLoss&);
   void (*optimizer_step)(const OptimizerStep&);
   void (*warp)(const Warp&);
+
+  void (*evaluate)(const Formula&);
+  void (*reduce)(const Reduce&);
+  void (*running_sum)(const Lines&, const float* source, float* result);
+  void (*take)(const Take&, const void* source, void* result);
+  void (*take_backward)(const Take&, const float* grad, float* source_grad);  // adds to `source_grad`
+  void (*rank)(const Rank&);
+  // Value number i depends on `key` and i alone.
+  void (*draw)(Distribution, std::uint64_t key, std::span<float> result);
+  void (*permutation)(std::uint64_t key, std::span<std::int64_t> result);
 };
 
 // The tables that this build has and this CPU runs, narrowest first.

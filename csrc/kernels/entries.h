@@ -21,5 +21,13 @@ double pointwise_loss(const PointwiseLoss& args);
 double class_loss(const ClassLoss& args);
 void optimizer_step(const OptimizerStep& args);
 void warp(const Warp& args);
+void evaluate(const Formula& formula);
+void reduce(const Reduce& args);
+void running_sum(const Lines& lines, const float* source, float* result);
+void take(const Take& args, const void* source, void* result);
+void take_backward(const Take& args, const float* grad, float* source_grad);
+void rank(const Rank& args);
+void draw(Distribution distribution, std::uint64_t key, std::span<float> result);
+void permutation(std::uint64_t key, std::span<std::int64_t> result);
 
 }  // namespace rl::RL_ISA

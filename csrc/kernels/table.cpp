@@ -21,6 +21,14 @@ constinit const Kernels table = {
     .class_loss = class_loss,
     .optimizer_step = optimizer_step,
     .warp = warp,
+    .evaluate = evaluate,
+    .reduce = reduce,
+    .running_sum = running_sum,
+    .take = take,
+    .take_backward = take_backward,
+    .rank = rank,
+    .draw = draw,
+    .permutation = permutation,
 };
 
 }  // namespace rl::RL_ISA

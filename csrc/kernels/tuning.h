@@ -36,6 +36,9 @@ constexpr Index kTasks = 16;
 // Elements per task of a pass over memory: 64 KB, so that what it reads twice is still in cache.
 constexpr Index kSpan = 16 << 10;
 
+// Elements per step of a formula: a few operands fit the level-1 cache, and a call's cost is lost in them.
+constexpr Index kFormulaBlock = 2 << 10;
+
 // Cache lines that one register tile may prefetch for the next block; more would stall it.
 constexpr Index kMostPrefetches = 64;
 

@@ -117,7 +117,7 @@ void run_on_team(int threads, Index count, TaskFunction function, const void* co
   {
     const int self = omp_get_thread_num();
     const auto begun = self == 0 ? Clock::now() : Clock::time_point{};
-    const FlushDenormals flush;
+    const Denormals flushed(Denormals::kFlush);
     const InsideTask inside;
     Index done = 0;
     try {
@@ -145,12 +145,13 @@ void run_on_team(int threads, Index count, TaskFunction function, const void* co
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : host_mode_(float_mode()) {
-  if ((host_mode_ & kFlushBits) != kFlushBits) set_float_mode(host_mode_ | kFlushBits);
+Denormals::Denormals(Mode mode)
+    : outer_(float_mode()), inner_(mode == kFlush ? outer_ | kFlushBits : outer_ & ~kFlushBits) {
+  if (inner_ != outer_) set_float_mode(inner_);
 }
 
-FlushDenormals::~FlushDenormals() {
-  if ((host_mode_ & kFlushBits) != kFlushBits) set_float_mode(host_mode_);
+Denormals::~Denormals() {
+  if (inner_ != outer_) set_float_mode(outer_);
 }
 
 int thread_count() {
@@ -176,7 +177,7 @@ void run_tasks(Index count, Index cycles, TaskFunction function, const void* con
     run_on_team(thread_count(), count, function, context);
     return;
   }
-  const FlushDenormals flush;
+  const Denormals flushed(Denormals::kFlush);
   for (Index task = 0; task < count; ++task) function(context, task);
 }
 

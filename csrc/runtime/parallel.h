@@ -29,17 +29,20 @@ void parallel_for(Index count, Index cycles, const Task& task) {
       count, cycles, [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); }, &task);
 }
 
-// Denormals are up to a hundred times slower, and too small to matter to training. The host's
-// floating-point mode comes back at the end of the scope.
-class FlushDenormals {
+// Denormals are up to a hundred times slower, and too small to matter to training, so layers flush
+// them to zero. The earlier floating-point mode comes back at the end of the scope.
+class Denormals {
  public:
-  FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals();
+  enum Mode : std::uint8_t { kFlush, kKeep };
+
+  explicit Denormals(Mode mode);
+  Denormals(const Denormals&) = delete;
+  Denormals& operator=(const Denormals&) = delete;
+  ~Denormals();
 
  private:
-  std::uint64_t host_mode_;
+  std::uint64_t outer_;
+  std::uint64_t inner_;
 };
 
 }  // namespace rl

@@ -7,8 +7,11 @@ come back are channels-last in memory.
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from rushlight._ops.base import Array, Shape
 from rushlight._ops.chain import Pool, Stages
+from rushlight._ops.numerics import Gathering
 from rushlight._ops.weighted import Geometry
 
 class WeightCache:
@@ -31,12 +34,39 @@ def tracked_view(array: Array) -> Array:
     """A view that every further view keeps alive, so that one weak reference follows them all."""
 
 def channels_last(x: Array, copy: bool) -> Array: ...
-def contiguous(x: Array) -> Array:
-    """A float32 copy in C order; threaded, and fast for channels-last input."""
+def empty(shape: Shape, dtype: np.dtype[Any], model: Array | None) -> Array:
+    """Row-major, or with its axes in the memory order of `model` if that has as many."""
 
-def add_into(total: Array, addend: Array) -> bool:
-    """`total += addend` if both are float32 and of one shape, and `total` is dense; else False."""
+def is_plain(x: Array) -> bool:
+    """Whether it is an aligned array of bool, uint8, int64, float32 or float64, with at most 8 axes."""
 
+class Program:
+    """A formula for plain inputs of these dtypes, estimated at `cycles` per element.
+
+    A step is (a ufunc, "select" or "convert"; its arguments; the dtype of its result). Arguments count
+    through the inputs and then the steps. The last step gives the result; with none, that is the one input.
+    """
+
+    def __init__(self, inputs: tuple[np.dtype[Any], ...], steps: tuple[Any, ...], cycles: float) -> None: ...
+
+def evaluate(program: Program, inputs: tuple[Array, ...], out: Array | None) -> Array | None:
+    """None if the arrays do not suit the program, do not broadcast, or overlap `out` without being it."""
+
+def reduce(kind: Gathering, x: Array, axes: Shape, divisor: float, wide: bool) -> Array:
+    """Of plain floats. The axes are kept. The result is float64 if `x` is, or if `wide`."""
+
+def running_sum(x: Array, axis: int) -> Array: ...
+def take(x: Array, indices: Array, axis: int) -> Array:
+    """Of a plain array: the slices at a vector of indices or, given more axes, `np.take_along_axis`."""
+
+def take_backward(total: Array, indices: Array, axis: int, grad: Array) -> None:
+    """Add `grad` to `total` at the places that `take` reads."""
+
+def rank(x: Array, axis: int, descending: bool, count: int) -> Array:
+    """Of plain float32: the first `count` positions of a stable sort along `axis`, NaN being largest."""
+
+def draw(distribution: Literal["uniform", "normal"], key: int, count: int) -> Array: ...
+def permutation(key: int, count: int) -> Array: ...
 def matmul(a: Array, b: Array) -> Array:
     """(M, K) @ (K, N), or (B, M, K) @ (B, K, N)."""
 

@@ -84,14 +84,14 @@ class _PerThread(threading.local):
 _thread = _PerThread()
 
 
-def next_key() -> int:
-    """A fresh 64-bit key from this thread's stream."""
-    return _thread.stream.next_key()
+def next_key(source: Generator | None = None) -> int:
+    """A fresh 64-bit key from `source` or from this thread's stream."""
+    return (source or _thread.stream).next_key()
 
 
 def generator(source: Generator | None = None) -> np.random.Generator:
     """A NumPy generator for one draw, from the next key of `source` or of this thread's stream."""
-    return np.random.Generator(np.random.SFC64((source or _thread.stream).next_key()))
+    return np.random.Generator(np.random.SFC64(next_key(source)))
 
 
 def manual_seed(seed: int) -> Generator:

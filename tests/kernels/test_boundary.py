@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from checks import run_python
@@ -33,18 +34,19 @@ def lengthened(value):
         for index, item in enumerate(value):
             for other in lengthened(item):
                 yield type(value)([*value[:index], other, *value[index + 1 :]])
-    elif hasattr(value, "ndim"):
+    elif isinstance(value, np.ndarray):
         axis = 1 if value.ndim == 4 else value.ndim - 1
         yield ones(*(size + (each == axis) for each, size in enumerate(value.shape))).astype(value.dtype)
 
 
 def test_arrays_that_do_not_fit_each_other_are_refused():
-    take_any_shape = {"tracked_view", "channels_last", "contiguous", "moments", "softmax_forward"}
+    take_any_shape = {"tracked_view", "channels_last", "empty", "is_plain", "moments", "softmax_forward"}
+    take_any_shape |= {"reduce", "running_sum", "rank", "take", "take_backward"}
     accepted = []
     for name, arguments in valid_calls():
         for index, changed in enumerate(() if name in take_any_shape else lengthened(arguments)):
             try:
-                if getattr(_native, name)(*changed) is not False:
+                if getattr(_native, name)(*changed) is not None:
                     accepted.append((name, index))
             except (ValueError, TypeError):
                 pass

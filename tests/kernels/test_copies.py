@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import reference
 from checks import EPS, assert_within, channel_counts, generators, normal, pairs
 from rushlight import _native
+from rushlight._ops import formula
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -18,11 +19,11 @@ def check_layouts(x):
     assert not np.shares_memory(last, x)
     for source in (x, last):
         np.testing.assert_array_equal(source, x)
-        dense = _native.contiguous(source)
+        dense = formula.copy(source, row_major=True)
         assert dense.flags.c_contiguous
         np.testing.assert_array_equal(dense, x)
         for total in (_native.channels_last(x, True), x.copy()):
-            assert _native.add_into(total, source)
+            formula.evaluate(np.add, (total, source), out=total)
             np.testing.assert_array_equal(total, 2 * x)
 
 

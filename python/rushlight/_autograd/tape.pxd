@@ -1,19 +1,20 @@
 cimport cython
 from rushlight._autograd.storage cimport Storage
 from rushlight._ops.base cimport Op
+from rushlight._ops.formula cimport copy, evaluate
 
 cdef class Node:
     cdef public Op op
     cdef public tuple parents
     cdef public list guards, hooks, shown_inputs
     cdef public object shape, rank, name, dtype, grad, shown_value, shown_grad
-    cdef public bint keeps_grad
+    cdef public bint keeps_grad, row_major
     cdef object __weakref__
     cpdef guard(self, Storage storage)
     cdef Node differentiated(self)
     cdef release(self)
     @cython.locals(storage=Storage)
-    cdef check(self)
+    cpdef check(self)
     cdef add_to_grad(self, grad, bint owned)
 
 @cython.final

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _native
 from rushlight._autograd.storage import Storage
 from rushlight._ops.base import Array, Op
+from rushlight._ops.formula import copy, evaluate
 
 # Values and gradients of at most this many elements stay on their nodes, for `rl.graph` to show.
 SHOWN_SIZE = 16
@@ -30,6 +30,7 @@ class Node:
         self.name = "" if op is None else op.name
         self.guards: list[tuple[Storage, int]] = []  # memory that backward reads, and its version
         self.dtype: Any = None  # a leaf's
+        self.row_major = True  # whether its `grad` has to be, as the leaf itself is
         self.keeps_grad = False
         self.grad: Any = None  # an array, or a tensor once the user has asked for one
         self.hooks: list[Callable[[Array], Array]] | None = None
@@ -68,10 +69,11 @@ class Node:
         total = self.grad
         if total is None:
             dtype = grad.dtype if self.dtype is None else self.dtype
-            self.grad = np.array(grad, dtype, order="C", copy=None if owned else True)
+            fits = owned and grad.dtype == dtype and (not self.row_major or grad.flags.c_contiguous)
+            self.grad = grad if fits else copy(grad, dtype, self.row_major)
         else:
             total = total if isinstance(total, np.ndarray) else total._writable()
-            np.add(total, grad, out=total, casting="unsafe")
+            evaluate(np.add, (total, grad), None, total)
 
 
 class Gathered:
@@ -87,8 +89,9 @@ class Gathered:
             return
         if owned and not self.owned:
             self.grad, grad, self.owned = grad, self.grad, True
-        if not (self.owned and _native.add_into(self.grad, grad)):
-            self.grad, self.owned = np.asarray(self.grad + grad), True
+        in_place = self.owned and self.grad.dtype == grad.dtype
+        self.grad = evaluate(np.add, (self.grad, grad), None, self.grad if in_place else None)
+        self.owned = True
 
 
 def _propagate(root: Node, grad: Array, retain_graph: bool, oldest: int) -> list[Gathered]:

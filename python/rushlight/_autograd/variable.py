@@ -11,6 +11,7 @@ from rushlight._autograd.modes import Step, current
 from rushlight._autograd.storage import Storage, register_pending
 from rushlight._autograd.tape import SHOWN_SIZE, Node
 from rushlight._ops.base import STAND_IN, VIEW, Array, Op
+from rushlight._ops.formula import assign
 from rushlight._ops.window import Clone, ReadWindow, WriteWindow
 
 FLOAT32 = np.dtype(np.float32)
@@ -98,7 +99,7 @@ class Variable:
             leaf = self._leaf = Node(None, (), self._shape())
             leaf.keeps_grad = True
         array = self._value()
-        leaf.shape, leaf.dtype = array.shape, array.dtype
+        leaf.shape, leaf.dtype, leaf.row_major = array.shape, array.dtype, array.flags.c_contiguous
         leaf.shown_value = array if array.size <= SHOWN_SIZE else None
         return leaf
 
@@ -221,7 +222,7 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
         _become(target, result)
     else:
         values = result._value()
-        np.copyto(target._writable(), values, casting="same_kind")
+        assign(target._writable(), values)
         if modes.tracking and base is target:
             target._node = result._node
         elif modes.tracking and (base._node is not None or result._node is not None):

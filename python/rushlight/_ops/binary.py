@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._ops.base import Array, Gradients, Op
-from rushlight._ops.numerics import OperandError, broadcast_shape, quiet, unbroadcast, undefined
+from rushlight._ops.formula import constant, evaluate
+from rushlight._ops.numerics import OperandError, broadcast_shape, unbroadcast, undefined
 
 
 class BinaryRule(NamedTuple):
@@ -19,15 +20,7 @@ class BinaryRule(NamedTuple):
     floating: bool = False  # integers become float32 first
 
 
-def _power(a: Any, b: Any) -> Any:
-    if b.ndim == 0 and b in (2, 3):  # far cheaper than pow()
-        return a * a if b == 2 else a * a * a
-    return np.power(a, b)
-
-
 def _power_by_base(g: Any, a: Any, b: Any) -> Any:
-    if b.ndim == 0 and b != 0:
-        return g * (b * (a if b == 2 else _power(a, b - 1)))
     return np.where(b == 0, 0, g * b * a ** (b - 1))
 
 
@@ -39,7 +32,7 @@ def _dividing(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """Integers have no infinity, and NumPy would answer 0."""
 
     def checked(a: Any, b: Any) -> Any:
-        if b.dtype.kind != "f" and not b.all():
+        if b.dtype.kind != "f" and not np.all(b):
             raise ZeroDivisionError("integer division or remainder by zero")
         return function(a, b)
 
@@ -80,7 +73,7 @@ BINARY = {
     "div": BinaryRule(
         np.divide, (lambda g, a, b: g / b, lambda g, a, b: -g * (a / b / b)), ((1,), (0, 1)), True
     ),
-    "pow": BinaryRule(_power, (_power_by_base, _power_by_exponent)),
+    "pow": BinaryRule(np.power, (_power_by_base, _power_by_exponent)),
     "floor_divide": BinaryRule(_dividing(np.floor_divide), (_flat, _flat), _NOTHING),
     "trunc_divide": BinaryRule(_dividing(_trunc_divide), (_flat, _flat), _NOTHING),
     "remainder": BinaryRule(
@@ -114,20 +107,36 @@ BINARY = {
 COMPARISONS = frozenset(("eq", "ne", "lt", "le", "gt", "ge"))
 
 
-@quiet
+# Float powers that have a cheaper formula than pow(), by their exponent.
+_POWERS = {
+    2: BinaryRule(lambda a, b: a * a, (lambda g, a, b: g * (2 * a),)),
+    3: BinaryRule(lambda a, b: a * a * a, (lambda g, a, b: g * (3 * (a * a)),)),
+    0.5: BinaryRule(lambda a, b: np.sqrt(a), (lambda g, a, b: g / (2 * np.sqrt(a)),)),
+    -1: BinaryRule(lambda a, b: 1 / a, (lambda g, a, b: -g / (a * a),)),
+}
+
+
+def _rule_for(name: str, b: Any, dtype: np.dtype[Any]) -> BinaryRule:
+    rule = BINARY[name]
+    return _POWERS.get(b, rule) if name == "pow" and type(b) in (int, float) and dtype.kind == "f" else rule
+
+
+def _as_array(operand: Any, dtype: np.dtype[Any]) -> Array:
+    return operand if isinstance(operand, np.ndarray) else constant(operand, dtype)
+
+
 def compute(name: str, a: Any, b: Any, dtype: np.dtype[Any], out: Array | None = None) -> Array:
-    """The rule `name` on arrays or numbers, converted to `dtype`. Only a ufunc's rule can take `out`."""
-    function = BINARY[name].function
-    if dtype.kind == "f" or name not in COMPARISONS:  # an integer past the dtype's range must not wrap
-        a, b = np.asarray(a).astype(dtype, copy=False), np.asarray(b).astype(dtype, copy=False)
+    """The rule `name` on arrays or numbers, converted to `dtype`."""
+    function = _rule_for(name, b, dtype).function
     try:
-        result: Array = function(a, b) if out is None else function(a, b, out=out, casting="unsafe")
+        if dtype.kind != "f" and name in COMPARISONS:  # an integer past the dtype's range must not wrap
+            return evaluate(function, (np.asarray(a), np.asarray(b)), None, out)
+        return evaluate(function, (_as_array(a, dtype), _as_array(b, dtype)), dtype, out)
     except ValueError as error:
         broadcast_shape(name, np.shape(a), np.shape(b))
         raise OperandError(f"{name}: {error}") from None
     except TypeError:
         raise undefined(name, dtype) from None
-    return result
 
 
 class Binary(Op):
@@ -156,7 +165,7 @@ class Binary(Op):
 
     def forward(self, *arrays: Array) -> Array:
         self.inputs = [(array.shape, array.dtype) for array in arrays]
-        self.saved = [self.scalar, self.scalar]
+        self.saved = [0 if self.scalar is None else self.scalar] * 2  # any number does where none is read
         for index in self.reads:
             self.saved[self.sides[index]] = arrays[index]
         if self.scalar is None:
@@ -166,16 +175,50 @@ class Binary(Op):
         return compute(self.name, a, b, self.dtype)
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        a, b = [None if operand is None else np.asarray(operand, self.dtype) for operand in self.saved]
-        gradients = BINARY[self.name].gradients
-        return [
-            unbroadcast(gradients[side](grad, a, b), shape).astype(dtype, copy=False) if need else None
-            for side, need, (shape, dtype) in zip(self.sides, needs, self.inputs, strict=True)
-        ]
+        operands = (grad, _as_array(self.saved[0], self.dtype), _as_array(self.saved[1], self.dtype))
+        gradients = _rule_for(self.name, None if self.reflected else self.scalar, self.dtype).gradients
+        grads: list[Array | None] = [None] * len(needs)
+        for index, (shape, dtype) in enumerate(self.inputs):
+            if needs[index]:
+                gradient = gradients[self.sides[index]]
+                spread = grad if gradient is _upstream else evaluate(gradient, operands, self.dtype)
+                grads[index] = unbroadcast(spread, shape).astype(dtype, copy=False)
+        return grads
 
     def options(self) -> dict[str, Any]:
         scalar = {} if self.scalar is None else {"other": self.scalar, "reflected": self.reflected}
         return {"dtype": self.dtype, **scalar}
+
+
+def _clamped(x: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(x, low), high)
+
+
+def _clamp_gradient(g: Any, x: Any, low: Any, high: Any) -> Any:
+    return np.where((x >= low) & (x <= high), g, 0)
+
+
+class Clamp(Op):
+    """Floats between two numbers: "clamp_min" and "clamp_max" in one pass."""
+
+    name = "clamp"
+    reads = (0,)
+    fresh_gradients = True
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low = low
+        self.high = high
+
+    def forward(self, *arrays: Array) -> Array:
+        (x,) = arrays
+        self.operands = x, constant(self.low, x.dtype), constant(self.high, x.dtype)
+        return evaluate(_clamped, self.operands)
+
+    def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
+        return (evaluate(_clamp_gradient, (grad, *self.operands)),)
+
+    def options(self) -> dict[str, Any]:
+        return {"min": self.low, "max": self.high}
 
 
 class Where(Op):
@@ -189,14 +232,19 @@ class Where(Op):
         self.condition, a, b = arrays
         self.shapes = a.shape, b.shape
         try:
-            return np.where(self.condition, a, b)
+            return evaluate(np.where, arrays)
         except ValueError:
             broadcast_shape(self.name, self.condition.shape, *self.shapes)
             raise
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
+        zero = constant(0, grad.dtype)
         return (
             None,
-            unbroadcast(np.where(self.condition, grad, 0), self.shapes[0]) if needs[1] else None,
-            unbroadcast(np.where(self.condition, 0, grad), self.shapes[1]) if needs[2] else None,
+            unbroadcast(evaluate(np.where, (self.condition, grad, zero)), self.shapes[0])
+            if needs[1]
+            else None,
+            unbroadcast(evaluate(np.where, (self.condition, zero, grad)), self.shapes[1])
+            if needs[2]
+            else None,
         )

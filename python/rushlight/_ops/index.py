@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from rushlight._ops.base import VIEW, Array, Gradients, Op
+from rushlight import _native
+from rushlight._ops.base import VIEW, Array, Gradients, Op, Shape
+from rushlight._ops.formula import assign, copy, evaluate, filled
 from rushlight._ops.numerics import OperandError, quiet, unbroadcast
 
 Key: TypeAlias = tuple[Any, ...]
@@ -15,8 +18,13 @@ Key: TypeAlias = tuple[Any, ...]
 EVERYTHING = slice(None)
 TENSOR = "tensor"  # in a key, the place of the next index tensor
 
-# From this many values in a row, a Python loop over rows beats `np.add.at`.
-_LONG_ROW = 128
+
+def first_outside(indices: Array, size: int) -> int | None:
+    """The first of some integers that is not in [0, size), if there is one."""
+    unsigned = indices.astype(np.int64, copy=False).view(np.uint64)  # negative ones become huge
+    if not indices.size or np.maximum.reduce(unsigned, None) < size:
+        return None
+    return int(indices[unsigned >= max(size, 0)][0])
 
 
 class Slice(Op):
@@ -38,19 +46,32 @@ class Slice(Op):
     ) -> Gradients:
         # Adding into one buffer keeps a loop over the rows of a tensor linear.
         if total is None:
-            total = np.zeros(self.shape, grad.dtype)
+            total = filled(self.shape, 0, grad.dtype)
         part = total[self.key]
-        part += grad
+        evaluate(np.add, (part, grad), None, part)
         return (total,)
 
     def options(self) -> dict[str, Any]:
         return {"key": self.key}
 
 
+class Picks(NamedTuple):
+    """A selection as `_native.take` makes it, from the source seen in `source_shape`."""
+
+    source_shape: Shape
+    indices: Array
+    axis: int
+    result_shape: Shape
+
+
 class Selection:
     """Turns index arrays into a NumPy key."""
 
     def key(self, indices: Sequence[Array]) -> Key:
+        raise NotImplementedError
+
+    def picks(self, shape: Shape, index: Array) -> Picks | None:
+        """The same for one index array and a source of this shape, if it can be put that way."""
         raise NotImplementedError
 
     def options(self) -> dict[str, Any]:
@@ -66,6 +87,16 @@ class Places(Selection):
     def key(self, indices: Sequence[Array]) -> Key:
         remaining = iter(indices)
         return tuple([next(remaining) if item is TENSOR else item for item in self.layout])
+
+    def picks(self, shape: Shape, index: Array) -> Picks | None:
+        axis = self.layout.index(TENSOR)
+        is_mask = index.dtype.kind == "b"
+        end = axis + (index.ndim if is_mask else 1)
+        if len(self.layout) - 1 + end - axis > len(shape) or (is_mask and index.shape != shape[axis:end]):
+            return None
+        index = index.ravel().nonzero()[0] if is_mask else index
+        lines = math.prod(shape[:axis]), math.prod(shape[axis:end]), math.prod(shape[end:])
+        return Picks(lines, index.ravel(), 1, shape[:axis] + index.shape + shape[end:])
 
 
 class Along(Selection):
@@ -83,6 +114,13 @@ class Along(Selection):
         grid = np.indices(index.shape, sparse=True)
         return (*grid[: self.dim], index, *grid[self.dim + self.keepdim :])
 
+    def picks(self, shape: Shape, index: Array) -> Picks | None:
+        before, after = shape[: self.dim], shape[self.dim + 1 :]
+        if index.shape[: self.dim] != before or index.shape[self.dim + self.keepdim :] != after:
+            return None
+        count = index.shape[self.dim] if self.keepdim else 1
+        return Picks(shape, index.reshape((*before, count, *after)), self.dim, index.shape)
+
 
 class Take(Op):
     """(source, *indices). An element that is taken twice gets both gradients."""
@@ -96,20 +134,23 @@ class Take(Op):
     def forward(self, *arrays: Array) -> Array:
         x, *indices = arrays
         self.reads = tuple(range(1, len(arrays)))
-        self.shape, self.key = x.shape, self.selection.key(indices)
-        self.masks_only = all(index.dtype.kind == "b" for index in indices)
-        taken = x[self.key]
+        self.shape, self.indices = x.shape, indices
+        native = len(indices) == 1 and x.flags.c_contiguous and _native.is_plain(x)
+        self.picks = picks = self.selection.picks(x.shape, indices[0]) if native else None
+        if picks is not None:
+            taken = _native.take(x.reshape(picks.source_shape), picks.indices, picks.axis)
+            self.taken_shape = taken.shape
+            return taken.reshape(picks.result_shape)
+        taken = x[self.selection.key(indices)]
         return taken.copy() if np.may_share_memory(taken, x) else taken
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        source = np.zeros(self.shape, grad.dtype)
-        if self.masks_only:
-            source[self.key] = grad
-        elif len(self.key) == 1 and self.key[0].ndim == 1 and grad.size >= _LONG_ROW * len(grad):
-            for row, row_grad in zip(self.key[0].tolist(), grad, strict=True):
-                source[row] += row_grad
+        source, picks = filled(self.shape, 0, grad.dtype), self.picks
+        if picks is not None and grad.dtype == np.float32:
+            total = source.reshape(picks.source_shape)
+            _native.take_backward(total, picks.indices, picks.axis, grad.reshape(self.taken_shape))
         else:
-            np.add.at(source, self.key, grad)
+            np.add.at(source, self.selection.key(self.indices), grad)
         return (source, *[None] * len(self.reads))
 
     def options(self) -> dict[str, Any]:
@@ -134,6 +175,8 @@ class Put(Op):
         try:
             if self.accumulate:
                 np.add.at(part, self.key, values)
+            elif self.selection is None:
+                assign(part, values)
             else:
                 # NumPy guards against overlap for slices, but not for masks.
                 part[self.key] = values.copy() if np.may_share_memory(values, part) else values
@@ -144,7 +187,7 @@ class Put(Op):
     def forward(self, *arrays: Array) -> Array:
         self.reads = tuple(range(2, len(arrays)))
         self.values_shape = arrays[1].shape
-        return self.write(arrays[0].copy(order="K"), *arrays[1:])
+        return self.write(copy(arrays[0]), *arrays[1:])
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         target, values = grad, None
@@ -153,7 +196,7 @@ class Put(Op):
             surplus = max(len(self.values_shape) - written.ndim, 0)  # leading sizes of 1
             values = unbroadcast(written, self.values_shape[surplus:]).reshape(self.values_shape)
         if needs[0] and not self.accumulate:
-            target = grad.copy()
+            target = copy(grad)
             target[self.window][self.key] = 0
         return (target, values, *[None] * len(self.reads))
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from rushlight import _native
 from rushlight._ops.base import Array, Shape
 
 # A decorator. Overflow and invalid operations give infinity and NaN, with no warning.
 quiet = np.errstate(all="ignore")
 
-# A running float32 sum of this many values is still about as accurate as a pairwise one.
-_SHORT_SUM = 128
+Gathering: TypeAlias = Literal["sum", "sum_of_squares", "amax", "amin"]
 
 
 class OperandError(ValueError, RuntimeError):
@@ -28,16 +28,24 @@ def count(shape: Shape, axes: Shape) -> int:
     return math.prod([shape[axis] for axis in axes])
 
 
+def reduced(kind: Gathering, x: Array, axes: Shape, divisor: float = 1, wide: bool = False) -> Array:
+    """Floats gathered in float64 over `axes`, which are kept. The result has their dtype unless `wide`."""
+    if x.itemsize >= 4 and _native.is_plain(x):
+        return _native.reduce(kind, x, axes, divisor, wide)
+    ufunc, start = {"amax": (np.maximum, -np.inf), "amin": (np.minimum, np.inf)}.get(kind, (np.add, 0))
+    with np.errstate(all="ignore"):
+        terms = np.square(x, dtype=np.float64) if kind == "sum_of_squares" else x
+        result = ufunc.reduce(terms, axes, np.float64, keepdims=True, initial=start) / divisor
+        return np.asarray(result, np.float64 if wide else x.dtype)
+
+
 def total(x: Array, axes: Shape) -> Any:
-    """The sum over ascending `axes`, which are kept. Its error does not grow with their length."""
-    dtype = x.dtype
-    if dtype.kind != "f":
-        return np.add.reduce(x, axes, np.int64, keepdims=True)
-    # NumPy adds pairwise only along memory; across it, one float32 accumulator would stall at 2^24.
-    pairwise = x.flags.c_contiguous and (not axes or axes[0] == x.ndim - len(axes))
-    if dtype == np.float32 and (pairwise or count(x.shape, axes) <= _SHORT_SUM):
-        return np.add.reduce(x, axes, keepdims=True)
-    return np.add.reduce(x, axes, np.float64, keepdims=True).astype(dtype, copy=False)
+    """The sum over `axes`, which are kept. Booleans and integers give int64."""
+    if x.dtype.kind == "f":
+        return reduced("sum", x, axes)
+    if x.dtype.kind == "b" and len(axes) == x.ndim:  # several times faster than the sum
+        return np.array(np.count_nonzero(x), np.int64, ndmin=x.ndim)
+    return np.add.reduce(x, axes, np.int64, keepdims=True)
 
 
 def unbroadcast(grad: Array, shape: Shape) -> Array:

@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from rushlight._ops.base import Array, Gradients, Op
+from rushlight._ops.formula import assign, copy, filled
 
 
 def _pad(array: Array, amounts: Sequence[tuple[int, int]], value: float) -> Array:
-    kept = [slice(max(-a, 0), size + min(b, 0)) for size, (a, b) in zip(array.shape, amounts, strict=True)]
-    shape = [size + a + b for size, (a, b) in zip(array.shape, amounts, strict=True)]
-    filled = [slice(max(a, 0), size - max(b, 0)) for size, (a, b) in zip(shape, amounts, strict=True)]
-    result = np.full_like(array, value, shape=shape)
-    result[tuple(filled)] = array[tuple(kept)]
+    shape, kept, covered = [], [], []
+    for size, (before, after) in zip(array.shape, amounts, strict=True):
+        shape.append(size + before + after)
+        kept.append(slice(-before if before < 0 else 0, size + after))
+        covered.append(slice(before if before > 0 else 0, size + before))
+    only_crops = max(map(max, amounts), default=0) <= 0
+    if only_crops:
+        return copy(array[*kept, ...])
+    result = filled(tuple(shape), value, array.dtype, array)
+    assign(result[tuple(covered)], array[tuple(kept)])
     return result
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from rushlight import _native
 from rushlight._ops.base import Array, Gradients, Op, Shape
-from rushlight._ops.numerics import OperandError, count, quiet, total
+from rushlight._ops.formula import constant, evaluate
+from rushlight._ops.numerics import OperandError, count, quiet, reduced, total
 
 
 class Reduction(Op):
@@ -27,7 +29,6 @@ class Reduction(Op):
         """The input's gradient, or something that broadcasts to it. `y` is the result."""
         raise NotImplementedError
 
-    @quiet
     def forward(self, *arrays: Array) -> Array:
         (x,) = arrays
         y = np.asarray(self.reduce(x))
@@ -53,8 +54,7 @@ class Sum(Reduction):
 
 class Mean(Reduction):
     def reduce(self, x: Array) -> Any:
-        wide = x.astype(np.float32) if x.dtype == np.float16 else x  # the sum would overflow
-        return (total(wide, self.axes) / count(x.shape, self.axes)).astype(x.dtype, copy=False)
+        return reduced("sum", x, self.axes, count(x.shape, self.axes))
 
     def spread(self, grad: Array, x: Any, y: Any) -> Any:
         return grad / count(self.shape, self.axes)
@@ -63,6 +63,7 @@ class Mean(Reduction):
 class Product(Reduction):
     reads = (0,)
 
+    @quiet
     def reduce(self, x: Array) -> Any:
         return x.prod(self.axes, x.dtype if x.dtype.kind == "f" else np.int64, keepdims=True)
 
@@ -73,8 +74,15 @@ class Product(Reduction):
         return grad * np.where(total(zero, self.axes) > zero, 0, others).astype(x.dtype)
 
 
+def _wins(x: Any, extreme: Any) -> Any:
+    return (x == extreme) | np.isnan(x)
+
+
 def _shared(grad: Array, winners: Array, axes: Shape) -> Any:
-    return np.where(winners, grad / total(winners, axes).astype(grad.dtype), 0)
+    return evaluate(
+        np.where,
+        (winners, np.asarray(grad / total(winners, axes).astype(grad.dtype)), constant(0, grad.dtype)),
+    )
 
 
 class Extreme(Reduction):
@@ -86,10 +94,12 @@ class Extreme(Reduction):
     def reduce(self, x: Array) -> Any:
         if count(x.shape, self.axes) == 0:
             raise OperandError(f"{self.name}: there are no values along dims {self.axes} of shape {x.shape}")
+        if x.dtype.kind == "f":
+            return reduced("amax" if self.name == "amax" else "amin", x, self.axes)
         return (np.maximum if self.name == "amax" else np.minimum).reduce(x, self.axes, keepdims=True)
 
     def spread(self, grad: Array, x: Any, y: Any) -> Any:
-        return _shared(grad, (x == y) | np.isnan(x), self.axes)
+        return _shared(grad, evaluate(_wins, (x, y)), self.axes)
 
 
 class Truth(Reduction):
@@ -99,46 +109,71 @@ class Truth(Reduction):
         return (np.any if self.name == "any" else np.all)(x, self.axes, keepdims=True)
 
 
+def _finite(peak: Any) -> Any:
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+def _exp_below(x: Any, peak: Any) -> Any:
+    return np.exp(x - peak)
+
+
+def _log_above(sums: Any, peak: Any) -> Any:
+    return np.log(sums) + peak
+
+
 class LogSumExp(Reduction):
     reads = (0,)
 
     def _shifted(self, x: Array) -> tuple[Array, Array]:
-        peak = x.max(self.axes, keepdims=True, initial=-np.inf)
-        peak = np.where(np.isfinite(peak), peak, 0)
-        return np.exp(x - peak), peak
+        peak = evaluate(_finite, (reduced("amax", x, self.axes),))
+        return evaluate(_exp_below, (x, peak)), peak
 
     def reduce(self, x: Array) -> Any:
         terms, peak = self._shifted(x)
-        return np.log(total(terms, self.axes)) + peak
+        return evaluate(_log_above, (total(terms, self.axes), peak))
 
     def spread(self, grad: Array, x: Any, y: Any) -> Any:
         terms, _ = self._shifted(x)
-        return terms * (grad / total(terms, self.axes))
+        return evaluate(np.multiply, (terms, np.asarray(grad / total(terms, self.axes))), None, terms)
+
+
+def _centred(x: Any, mean: Any, rest: Any) -> Any:
+    return x - mean - rest
+
+
+def _scaled_centred(x: Any, mean: Any, rest: Any, factor: Any) -> Any:
+    return _centred(x, mean, rest) * factor
 
 
 class Variance(Reduction):
-    """ "var" or "std", in float64 so that a large mean costs no digits."""
+    """ "var" or "std". The mean is taken off in two parts, so that a large one costs no digits."""
 
     reads = (0,)
     reads_result = True
     correction = 1.0
 
-    def _centred(self, x: Array) -> Any:
-        return x - np.add.reduce(x, self.axes, np.float64, keepdims=True) / count(x.shape, self.axes)
-
     def _divisor(self, x: Array) -> float:
         return max(count(x.shape, self.axes) - self.correction, 0)
 
+    @quiet
     def reduce(self, x: Array) -> Any:
-        variance = total(np.square(self._centred(x)), self.axes) / self._divisor(x)
+        exact = reduced("sum", x, self.axes, count(x.shape, self.axes), wide=True)
+        mean = exact.astype(x.dtype)
+        self.mean = mean, np.asarray(exact - mean, x.dtype)
+        centred = evaluate(_centred, (x, *self.mean))
+        variance = reduced("sum_of_squares", centred, self.axes, self._divisor(x), wide=True)
         return (variance if self.name == "var" else np.sqrt(variance)).astype(x.dtype)
 
     def spread(self, grad: Array, x: Any, y: Any) -> Any:
         factor = 2 * grad if self.name == "var" else np.where(y == 0, 0, grad / y)
-        return self._centred(x).astype(x.dtype) * (factor / self._divisor(x))
+        return evaluate(_scaled_centred, (x, *self.mean, np.asarray(factor / self._divisor(x))))
 
     def options(self) -> dict[str, Any]:
         return {**super().options(), "correction": self.correction}
+
+
+def _euclidean_gradient(g: Any, x: Any, norm: Any) -> Any:
+    return g * np.where(x == 0, 0, x / norm)
 
 
 class Norm(Reduction):
@@ -148,22 +183,27 @@ class Norm(Reduction):
     reads_result = True
     p = 2.0
 
+    @quiet
     def reduce(self, x: Array) -> Any:
+        if self.p == 2:
+            return np.sqrt(reduced("sum_of_squares", x, self.axes, wide=True)).astype(x.dtype)
         if self.p == math.inf:
             return np.abs(x).max(self.axes, keepdims=True, initial=0)
         if self.p == -math.inf:
             return np.abs(x).min(self.axes, keepdims=True, initial=np.inf)
         if self.p == 0:
             return total(x != 0, self.axes).astype(x.dtype)
-        powers = np.square(x, dtype=np.float64) if self.p == 2 else np.abs(x, dtype=np.float64) ** self.p
+        powers = np.asarray(np.abs(x, dtype=np.float64) ** self.p)
         return (total(powers, self.axes) ** (1 / self.p)).astype(x.dtype)
 
     def spread(self, grad: Array, x: Any, y: Any) -> Any:
         if math.isinf(self.p):
-            return np.sign(x) * _shared(grad, (np.abs(x) == y) | np.isnan(x), self.axes)
+            return np.sign(x) * _shared(grad, evaluate(_wins, (np.asarray(np.abs(x)), y)), self.axes)
         if self.p == 0:
             return np.zeros_like(x)
-        slope = x / y if self.p == 2 else np.sign(x) * (np.abs(x) / y) ** (self.p - 1)
+        if self.p == 2:
+            return evaluate(_euclidean_gradient, (grad, x, np.where(y == 0, np.inf, y)))
+        slope = np.sign(x) * (np.abs(x) / y) ** (self.p - 1)
         return grad * np.where((x == 0) | (y == 0), 0, slope)
 
     def options(self) -> dict[str, Any]:
@@ -179,6 +219,8 @@ class CumulativeSum(Op):
     @quiet
     def forward(self, *arrays: Array) -> Array:
         (x,) = arrays
+        if x.dtype == np.float32 and x.ndim:
+            return _native.running_sum(x, self.axis)
         if x.dtype.kind != "f":
             return x.cumsum(self.axis, np.int64).reshape(x.shape)
         return x.cumsum(self.axis, np.float64).astype(x.dtype, copy=False).reshape(x.shape)

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from rushlight import _native
 from rushlight._ops.base import NEW, STAND_IN, VIEW, Array, Gradients, Op, Shape
+from rushlight._ops.formula import assign, copy
 from rushlight._ops.numerics import OperandError, unbroadcast
-from rushlight._ops.unary import c_order_copy
+
+# Parts of a join that are smaller than this cost less in one call to NumPy than in one native call each.
+_SMALL_PART = 16 << 10
 
 
 def _in_channels_last_memory(x: Array) -> bool:
@@ -44,7 +50,7 @@ class Reshape(Op):
             return x.reshape(self.shape, copy=False)
         except ValueError:
             self.memory = STAND_IN if self.name == "view" or _in_channels_last_memory(x) else NEW
-            return c_order_copy(x).reshape(self.shape)
+            return copy(x, None, True).reshape(self.shape)
 
     def backward_in_place(
         self, grad: Array, needs: Sequence[bool], owned: bool, total: Array | None
@@ -107,14 +113,17 @@ class Repeat(Op):
         self.repeats = repeats  # at least one per axis
 
     def forward(self, *arrays: Array) -> Array:
-        self.source_shape = arrays[0].shape
-        return np.tile(arrays[0], self.repeats)
+        (x,) = arrays
+        self.source_shape = x.shape
+        sizes = (1,) * (len(self.repeats) - x.ndim) + x.shape
+        self.tiles = tuple([size for pair in zip(self.repeats, sizes, strict=True) for size in pair])
+        self.one_tile = tuple([size for own in sizes for size in (1, own)])
+        result = _native.empty(tuple(map(operator.mul, self.repeats, sizes)), x.dtype, None)
+        assign(result.reshape(self.tiles), x.reshape(self.one_tile))
+        return result
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        sizes = (1,) * (grad.ndim - len(self.source_shape)) + self.source_shape
-        tiles = grad.reshape([size for pair in zip(self.repeats, sizes, strict=True) for size in pair])
-        one_tile = tuple([size for own in sizes for size in (1, own)])
-        return (unbroadcast(tiles, one_tile).reshape(self.source_shape),)
+        return (unbroadcast(grad.reshape(self.tiles), self.one_tile).reshape(self.source_shape),)
 
     def options(self) -> dict[str, Any]:
         return {"repeats": self.repeats}
@@ -127,7 +136,7 @@ class Flip(Op):
         self.axes = axes
 
     def forward(self, *arrays: Array) -> Array:
-        return np.flip(arrays[0], self.axes).copy(order="K")
+        return copy(np.asarray(np.flip(arrays[0], self.axes)))
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         return (np.flip(grad, self.axes),)
@@ -145,6 +154,8 @@ class Join(Op):
 
     def forward(self, *arrays: Array) -> Array:
         self.shapes = [array.shape for array in arrays]
+        if sum(map(math.prod, self.shapes)) >= _SMALL_PART * len(arrays) and self._fits():
+            return self._joined_natively(arrays)
         try:
             if self.name == "cat":
                 return np.concatenate(arrays, self.axis)
@@ -154,11 +165,30 @@ class Join(Op):
             exception = f" except along dim {self.axis}" if self.name == "cat" else ""
             raise OperandError(f"{self.name}: shapes must be equal{exception}, got {shapes}") from None
 
-    def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
+    def _around(self, shape: Shape) -> tuple[int, Shape, Shape]:
+        """The number of axes, and the sizes before and after the joined one."""
+        return len(shape), shape[: self.axis], shape[self.axis + (self.name == "cat") :]
+
+    def _fits(self) -> bool:
+        return len(set(map(self._around, self.shapes))) == 1
+
+    def _joined_natively(self, arrays: Sequence[Array]) -> Array:
+        _, before, after = self._around(self.shapes[0])
+        length = len(arrays) if self.name == "stack" else sum([shape[self.axis] for shape in self.shapes])
+        result = _native.empty((*before, length, *after), arrays[0].dtype, arrays[0])
+        for part, array in zip(self._parts(result), arrays, strict=True):
+            assign(part, array)
+        return result
+
+    def _parts(self, whole: Array) -> list[Array]:
+        before = (slice(None),) * self.axis
         if self.name == "stack":
-            return list(np.moveaxis(grad, self.axis, 0))
-        ends = list(itertools.accumulate([shape[self.axis] for shape in self.shapes]))
-        return np.split(grad, ends[:-1], self.axis)
+            return [whole[*before, index, ...] for index in range(len(self.shapes))]
+        edges = itertools.accumulate([shape[self.axis] for shape in self.shapes], initial=0)
+        return [whole[*before, start:end] for start, end in itertools.pairwise(edges)]
+
+    def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
+        return self._parts(grad)
 
     def options(self) -> dict[str, Any]:
         return {"dim": self.axis}

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight import _native
 from rushlight._ops.base import Array, Gradients, Op
-from rushlight._ops.numerics import quiet, undefined
+from rushlight._ops.formula import copy, evaluate
+from rushlight._ops.numerics import undefined
 
 
 class UnaryRule(NamedTuple):
@@ -21,20 +21,25 @@ class UnaryRule(NamedTuple):
     floating: bool = False  # integers become float32 first
 
 
-def _flat(grad: Array, _: None) -> Array:
+def _flat(grad: Array, _: Array) -> Array:
     return np.zeros_like(grad)
+
+
+def _sign(x: Any) -> Any:
+    """NumPy's own branches on each float."""
+    return np.where(x > 0, 1, np.where(x < 0, -1, np.abs(x))) if x.dtype.kind == "f" else np.sign(x)
 
 
 UNARY = {
     "neg": UnaryRule(np.negative, lambda g, _: -g),
-    "abs": UnaryRule(np.abs, lambda g, x: g * np.sign(x), "x"),
+    "abs": UnaryRule(np.abs, lambda g, x: g * _sign(x), "x"),
     "square": UnaryRule(np.square, lambda g, x: 2 * x * g, "x"),
     "relu": UnaryRule(lambda x: np.maximum(x, 0), lambda g, y: np.where(y <= 0, 0, g), "y"),
-    "sign": UnaryRule(np.sign, _flat),
+    "sign": UnaryRule(_sign, _flat),
     "floor": UnaryRule(np.floor, _flat),
     "ceil": UnaryRule(np.ceil, _flat),
     "trunc": UnaryRule(np.trunc, _flat),
-    "round": UnaryRule(lambda x: np.rint(x) if x.dtype.kind == "f" else x.copy(), _flat),
+    "round": UnaryRule(lambda x: np.rint(x) if x.dtype.kind == "f" else np.copy(x), _flat),
     "reciprocal": UnaryRule(np.reciprocal, lambda g, y: -g * y * y, "y", True),
     "sqrt": UnaryRule(np.sqrt, lambda g, y: g / (2 * y), "y", True),
     "rsqrt": UnaryRule(lambda x: 1 / np.sqrt(x), lambda g, y: -0.5 * g * y * y * y, "y", True),
@@ -71,10 +76,9 @@ class Unary(Op):
         self.reads = (0,) if rule.reads == "x" else ()
         self.reads_result = rule.reads == "y"
 
-    @quiet
     def forward(self, *arrays: Array) -> Array:
         try:
-            result: Array = self.rule.function(arrays[0])
+            result = evaluate(self.rule.function, arrays)
         except TypeError:
             raise undefined(self.name, arrays[0].dtype) from None
         self.saved = arrays[0] if self.reads else result if self.reads_result else None
@@ -82,7 +86,7 @@ class Unary(Op):
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         assert self.rule.gradient is not None
-        return (self.rule.gradient(grad, self.saved),)
+        return (evaluate(self.rule.gradient, (grad, grad if self.saved is None else self.saved)),)
 
 
 class MemoryFormat(enum.Enum):
@@ -96,10 +100,6 @@ class MemoryFormat(enum.Enum):
         return self is MemoryFormat.PRESERVE or x.flags.c_contiguous
 
 
-def c_order_copy(x: Array) -> Array:
-    return _native.contiguous(x) if x.dtype == np.float32 else x.copy()
-
-
 class Convert(Op):
     """A copy, named "to" if the dtype changes and "clone" if not."""
 
@@ -107,20 +107,16 @@ class Convert(Op):
         self.dtype = dtype
         self.layout = layout
 
-    @quiet
     def forward(self, *arrays: Array) -> Array:
         (x,) = arrays
         self.source_dtype = x.dtype
         self.name = "clone" if x.dtype == self.dtype else "to"
-        if self.layout is MemoryFormat.PRESERVE:
-            return x.astype(self.dtype)
-        x = x.astype(self.dtype, copy=False)
-        if self.layout is MemoryFormat.CONTIGUOUS:
-            return c_order_copy(x)
-        return x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+        if self.layout is MemoryFormat.CHANNELS_LAST:
+            return copy(x.transpose(0, 2, 3, 1), self.dtype, True).transpose(0, 3, 1, 2)
+        return copy(x, self.dtype, self.layout is MemoryFormat.CONTIGUOUS)
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        return (grad.astype(self.source_dtype, copy=False),)
+        return (grad if grad.dtype == self.source_dtype else copy(grad, self.source_dtype),)
 
     def options(self) -> dict[str, Any]:
         return {"dtype": self.dtype}

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from rushlight._ops.base import Array, Gradients, Op
+from rushlight._ops.formula import copy
 
 
 class _Window(Op):
@@ -51,7 +52,7 @@ class Clone(Op):
     name = "clone"
 
     def forward(self, *arrays: Array) -> Array:
-        return arrays[0].copy(order="K")
+        return copy(arrays[0])
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         return (grad,)

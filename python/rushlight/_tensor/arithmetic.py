@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight import _fusion
 from rushlight._autograd.variable import Variable
-from rushlight._ops.binary import BINARY, Binary, Where
+from rushlight._ops.binary import BINARY, Binary, Clamp, Where
 from rushlight._ops.numerics import OperandError, broadcast_shape, quiet
 from rushlight._tensor.dtypes import DType, float32, of_number, result_type
 from rushlight._tensor.operands import (
@@ -157,6 +157,8 @@ def clamp_max(input: Operand, max: Operand) -> Tensor:
 
 def clamp(input: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """Limit values to [min, max]. NaN stays NaN, and a value on a limit keeps its gradient."""
+    if isinstance(min, int | float) and isinstance(max, int | float) and as_input(input).dtype.kind == "f":
+        return apply(Clamp(min, max), as_input(input))
     if max is not None:
         return clamp_max(input if min is None else clamp_min(input, min), max)
     if min is None:

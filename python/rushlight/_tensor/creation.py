@@ -11,6 +11,7 @@ import numpy as np
 from rushlight._autograd.variable import Variable
 from rushlight._device import DeviceLike, check_device
 from rushlight._ops.base import Array, Shape
+from rushlight._ops.formula import filled
 from rushlight._ops.numerics import OperandError
 from rushlight._tensor import dtypes
 from rushlight._tensor.dtypes import DType, as_dtype, of_number
@@ -133,25 +134,25 @@ def empty(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Op
 
 
 def zeros(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return finished(wrap(np.zeros(shape_from("zeros", sizes, size), dtype_from("zeros", options))), options)
+    return finished(wrap(filled(shape_from("zeros", sizes, size), 0, dtype_from("zeros", options))), options)
 
 
 def ones(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return finished(wrap(np.ones(shape_from("ones", sizes, size), dtype_from("ones", options))), options)
+    return finished(wrap(filled(shape_from("ones", sizes, size), 1, dtype_from("ones", options))), options)
 
 
 def full(size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
     """`fill_value` everywhere. Its type gives the default dtype."""
     value = _number("full", fill_value)
     filler = copy_of(value, dtype_from("full", options, of_number(value)))
-    return finished(wrap(np.full(shape_from("full", (size,)), filler)), options)
+    return finished(wrap(filled(shape_from("full", (size,)), filler.item(), filler.dtype)), options)
 
 
 def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
     """`fill_value` in the shape and, by default, the dtype of `input`."""
     like, value = as_input(input), _number("full_like", fill_value)
     dtype = dtype_from("full_like", options, like.dtype)
-    array = np.full(like.shape, copy_of(value, dtype))
+    array = filled(like.shape, copy_of(value, dtype).item(), dtype)
     return finished(untracked("full_like", array, like, fill_value=value, dtype=dtype), options)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._autograd.modes import current
 from rushlight._autograd.variable import Variable, is_followed, update
-from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take
+from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take, first_outside
 from rushlight._ops.numerics import OperandError
 from rushlight._tensor import dtypes
 from rushlight._tensor.operands import Operand, apply, as_input, axis_of, converted, require_operand, wrap
@@ -107,17 +107,17 @@ def _checked_index(name: str, index: Tensor, size: int) -> Tensor:
     array = index._value()
     if array.dtype.kind not in "iu":
         raise OperandError(f"{name}: indices must be integers, got {array.dtype}; call .long() first")
-    if array.size and (array.min() < 0 or array.max() >= size):
-        wrong = array.min() if array.min() < 0 else array.max()
+    if (wrong := first_outside(array, size)) is not None:
         raise IndexError(f"{name}: index {wrong} is out of range for a dimension of size {size}")
     return index
 
 
 def _along(name: str, input: Tensor, dim: int, index: Tensor) -> tuple[Along, Tensor]:
-    axis = axis_of(name, dim, input.ndim)
+    shape = input._shape()
+    axis = axis_of(name, dim, len(shape))
     index = _checked_index(name, index, input.size(axis))
-    too_large = (a > b for at, (a, b) in enumerate(zip(index.shape, input.shape, strict=True)) if at != axis)
-    if index.ndim != input.ndim or any(too_large):
+    too_large = [*map(operator.gt, index._shape(), shape)]
+    if len(index._shape()) != len(shape) or too_large.count(True) > too_large[axis]:
         raise OperandError(
             f"{name}: indices of shape {index.shape} do not fit shape {input.shape} at dim {dim}"
         )

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 import numpy as np
 
 from rushlight._autograd.variable import Variable, is_followed, update
-from rushlight._ops.binary import BINARY, compute
-from rushlight._ops.numerics import OperandError, quiet
+from rushlight._ops.binary import compute
+from rushlight._ops.formula import assign, constant, evaluate
+from rushlight._ops.numerics import OperandError
 from rushlight._random import Generator
 from rushlight._tensor import arithmetic, sampling
 from rushlight._tensor.arithmetic import binary, working_dtype
 from rushlight._tensor.dtypes import CATEGORY, DType
 from rushlight._tensor.indexing import setitem
-from rushlight._tensor.operands import Operand, converted, record_step, require_operand
+from rushlight._tensor.operands import Operand, as_input, converted, copy_of, record_step, require_operand
 
 if TYPE_CHECKING:
     from rushlight._tensor.tensor import Tensor
@@ -44,7 +45,7 @@ def _assign(name: str, target: Tensor, result_of: Callable[[Tensor], Tensor], *o
         update(target, fitted)
     else:
         values = fitted(target)._value()
-        np.copyto(target._writable(), values)
+        assign(target._writable(), values)
     return target
 
 
@@ -65,7 +66,7 @@ def in_place(
 def _accumulate(name: str, target: Tensor, other: Operand) -> Tensor:
     """`target = name(target, other)`, with no temporary where autograd is not involved."""
     operand: Any = require_operand(f"{name}_", other)
-    if is_followed(target, operand) or not isinstance(BINARY[name].function, np.ufunc):
+    if is_followed(target, operand):
         return _assign(
             name, target, lambda old: binary(name, old, old if operand is target else operand), operand
         )
@@ -92,14 +93,33 @@ def operators(name: str) -> tuple[arithmetic.Operator, arithmetic.Operator, arit
     return arithmetic.operator(name), arithmetic.operator(name, reflected=True), operator(name)
 
 
+def _plus_multiple(a: Any, b: Any, alpha: Any) -> Any:
+    return a + b * alpha
+
+
+def _add_multiple(name: str, target: Tensor, other: Operand, alpha: float) -> Tensor:
+    """`target = name(target, alpha * other)`, in one pass for the update of a hand-written optimizer."""
+    if alpha == 1:
+        return _accumulate(name, target, other)
+    dtype = target.dtype
+    alike = isinstance(other, Variable) and other.dtype == dtype and other._shape() == target._shape()
+    if not alike or dtype.kind != "f" or type(alpha) not in (int, float) or is_followed(target, other):
+        return _accumulate(name, target, other * alpha)
+    values, array = as_input(other)._value(), target._writable()
+    evaluate(
+        _plus_multiple, (array, values, constant(alpha if name == "add" else -alpha, dtype)), None, array
+    )
+    return target
+
+
 def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """input += alpha * other."""
-    return _accumulate("add", input, other if alpha == 1 else other * alpha)
+    return _add_multiple("add", input, other, alpha)
 
 
 def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """input -= alpha * other."""
-    return _accumulate("sub", input, other if alpha == 1 else other * alpha)
+    return _add_multiple("sub", input, other, alpha)
 
 
 def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
@@ -108,13 +128,13 @@ def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     return input
 
 
-@quiet
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Set every element to one number."""
     if getattr(value, "ndim", 0):
         raise OperandError("fill_: the value must be one number; use copy_()")
     if isinstance(value, int | float) and not is_followed(input):
-        input._writable().fill(value)
+        filler = copy_of(value, input.dtype)
+        assign(input._writable(), filler)
         return input
     return copy_(input, value)
 

@@ -14,6 +14,7 @@ from rushlight._autograd import variable
 from rushlight._autograd.modes import Step, current, no_grad
 from rushlight._autograd.variable import Variable
 from rushlight._ops.base import Array, Shape
+from rushlight._ops.formula import copy
 from rushlight._ops.numerics import OperandError, quiet
 from rushlight._ops.unary import Convert
 from rushlight._tensor.dtypes import SUPPORTED, DType, as_dtype, float32, float64
@@ -59,6 +60,9 @@ def copy_of(data: Any, dtype: DType | None = None) -> Array:
         return np.array(data, dtype)  # raises where an integer dtype cannot hold the number
     if isinstance(data, Variable):
         data = data._value()
+    if type(data) is np.ndarray:
+        own = as_dtype(data.dtype)
+        return copy(data, own if dtype is None else dtype, True)
     with no_grad():  # a list may hold tensors that require gradients
         array = np.array(data, order="C")
     inferred = as_dtype(array.dtype)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
+from rushlight import _native
 from rushlight._autograd.variable import Variable
 from rushlight._ops.base import Array
 from rushlight._ops.index import Along, Take
@@ -33,9 +34,6 @@ __all__ = [
     "unique",
 ]
 
-# Up to this length, sorting a whole row is as quick as partitioning it first.
-_SHORT_ROW = 64
-
 
 class Found(NamedTuple):
     """Values, and their positions along a dimension."""
@@ -47,7 +45,10 @@ class Found(NamedTuple):
 def _found(input: Tensor, axis: int, indices: Tensor) -> Found:
     if not input._shape():
         return Found(input.clone(), indices)
-    return Found(apply(Take("gather", Along(axis, indices.ndim == input.ndim)), input, indices), indices)
+    return Found(
+        apply(Take("gather", Along(axis, len(indices._shape()) == len(input._shape()))), input, indices),
+        indices,
+    )
 
 
 def _position(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -95,27 +96,26 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor | Found
     return _found(input, axis_of("min", dim, input.ndim), _position("argmin", input, dim, keepdim))
 
 
-def _order(rows: Array, descending: bool) -> Array:
-    """Along the last axis. Equal values keep their order."""
-    if not descending:
-        return rows.argsort(stable=True)
-    last: int = rows.shape[-1] - 1
-    return last - rows[..., ::-1].argsort(stable=True)[..., ::-1]
-
-
-def _rows(input: Tensor, axis: int) -> Array:
-    return np.atleast_1d(input._value()).swapaxes(axis, -1)
-
-
-def _unswapped(indices: Array, input: Tensor, axis: int) -> Array:
-    return indices.swapaxes(axis, -1).copy() if input._shape() else indices.reshape(())
+def _ranked(x: Array, axis: int, descending: bool, count: int | None = None) -> Array:
+    """The positions of the first `count` values along `axis` in sorted order. Equal values keep theirs."""
+    if not x.ndim:
+        return np.zeros((), np.int64)
+    length: int = x.shape[axis]
+    count = length if count is None else count
+    if x.dtype == float32 and _native.is_plain(x):
+        return _native.rank(x, axis, descending, count)
+    if descending:
+        order = length - 1 - np.flip(np.flip(x, axis).argsort(axis, stable=True), axis)
+    else:
+        order = x.argsort(axis, stable=True)
+    return order.take(range(count), axis) if count < length else order
 
 
 @numpy_names
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """The indices that sort along `dim`. The sort is always stable."""
     axis = axis_of("argsort", dim, input.ndim)
-    indices = _unswapped(_order(_rows(input, axis), descending), input, axis)
+    indices = _ranked(input._value(), axis, descending)
     return untracked("argsort", indices, input, dim=axis, descending=descending)
 
 
@@ -129,16 +129,11 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Found:
     """(values, indices) of the `k` largest or smallest along `dim`, always in order."""
     axis, k = axis_of("topk", dim, input.ndim), operator.index(k)
-    rows = _rows(input, axis)
-    length = rows.shape[-1]
+    x = input._value()
+    length = x.shape[axis] if x.ndim else 1
     if not 0 <= k <= length:
         raise OperandError(f"topk: k must be from 0 to {length}, the size of dim {dim}, got {k}")
-    if length <= _SHORT_ROW or k == 0:
-        best = _order(rows, largest)[..., :k]
-    else:
-        best = rows.argpartition(-k)[..., -k:] if largest else rows.argpartition(k - 1)[..., :k]
-        best = np.take_along_axis(best, _order(np.take_along_axis(rows, best, -1), largest), -1)
-    indices = untracked("argtopk", _unswapped(best, input, axis), input, k=k, dim=axis, largest=largest)
+    indices = untracked("argtopk", _ranked(x, axis, largest, k), input, k=k, dim=axis, largest=largest)
     return _found(input, axis, indices)
 
 
@@ -153,15 +148,12 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
         found = median(input.reshape(-1), 0)
         return found.values if dim is None else found
     axis = axis_of("median", dim, input.ndim)
-    rows = _rows(input, axis)
-    if rows.shape[-1] == 0:
+    x = input._value()
+    if x.shape[axis] == 0:
         raise OperandError(f"median: there are no values along dim {dim} of shape {input.shape}")
-    middle = (rows.shape[-1] - 1) // 2
-    missing = np.isnan(rows)
-    order = _order(rows, False)[..., middle, None]
-    indices = np.where(missing.any(-1, keepdims=True), missing.argmax(-1, keepdims=True), order).swapaxes(
-        axis, -1
-    )
+    middle = _ranked(x, axis, False).take([(x.shape[axis] - 1) // 2], axis)
+    missing = np.isnan(x)
+    indices = np.where(missing.any(axis, keepdims=True), missing.argmax(axis, keepdims=True), middle)
     indices = indices if keepdim else indices.squeeze(axis)
     return _found(input, axis, untracked("median", indices, input, dim=axis, keepdim=keepdim))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
-from rushlight import _random
+from rushlight import _native, _random
 from rushlight._autograd.variable import Variable
 from rushlight._ops.base import Array, Shape
 from rushlight._ops.numerics import OperandError, broadcast_shape, quiet
@@ -25,11 +26,20 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _drawn_as(name: str, dtype: DType) -> Any:
-    """The dtype in which NumPy draws the values."""
+def _drawn(
+    name: str,
+    distribution: Literal["uniform", "normal"],
+    shape: Shape,
+    dtype: DType,
+    source: Generator | None,
+) -> Array:
+    """float64 values if `dtype` is that, else float32."""
     if dtype.kind != "f":
         raise OperandError(f"{name}: needs a floating-point dtype, got {dtype}; use randint()")
-    return float64 if dtype == float64 else float32
+    if dtype != float64:
+        return _native.draw(distribution, _random.next_key(source), math.prod(shape)).reshape(shape)
+    random = _random.generator(source)
+    return random.random(shape) if distribution == "uniform" else random.standard_normal(shape)
 
 
 def uniform(
@@ -37,7 +47,7 @@ def uniform(
 ) -> Tensor:
     if not low <= high:
         raise OperandError(f"{name}: the lower bound {low} is above the upper bound {high}")
-    values: Array = _random.generator(source).random(shape, _drawn_as(name, dtype))
+    values = _drawn(name, "uniform", shape, dtype, source)
     if (low, high) != (0, 1) or values.dtype != dtype:
         values *= high - low
         values += low
@@ -47,8 +57,7 @@ def uniform(
 
 
 def _gaussian(name: str, shape: Shape, dtype: DType, source: Generator | None) -> Array:
-    values: Array = _random.generator(source).standard_normal(shape, _drawn_as(name, dtype))
-    return values.astype(dtype, copy=False)
+    return _drawn(name, "normal", shape, dtype, source).astype(dtype, copy=False)
 
 
 def rand(
@@ -120,7 +129,7 @@ def randint_like(
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """0 to n - 1 in random order."""
     (length,) = shape_from("randperm", (n,))
-    order = _random.generator(generator).permutation(length)
+    order = _native.permutation(_random.next_key(generator), length)
     return finished(
         untracked("randperm", order.astype(dtype_from("randperm", options, int64), copy=False)), options
     )

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._ops.formula import filled
+from rushlight._ops.index import first_outside
 from rushlight._ops.pad import Pad
 from rushlight._tensor import Tensor, as_input
-from rushlight._tensor.operands import apply, wrap
+from rushlight._tensor.dtypes import int64
+from rushlight._tensor.operands import apply, untracked
 from rushlight.nn._arguments import borrowed, settings, shape_error
 from rushlight.nn._module import Module
 
@@ -35,11 +38,11 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         if not labels.size:
             raise ValueError("one_hot: with no labels, give num_classes")
         num_classes = int(labels.max()) + 1
-    outside = labels[(labels < 0) | (labels >= num_classes)]
-    if outside.size:
-        raise ValueError(f"one_hot: label {outside[0]} is out of range for {num_classes} classes")
-    matches: Tensor = tensor.unsqueeze(-1) == wrap(np.arange(num_classes))
-    return matches.long()
+    if (outside := first_outside(labels, num_classes)) is not None:
+        raise ValueError(f"one_hot: label {outside} is out of range for {num_classes} classes")
+    result = filled((*labels.shape, num_classes), 0, int64)
+    result.reshape(labels.size, num_classes)[np.arange(labels.size), labels.ravel()] = 1
+    return untracked("one_hot", result, tensor)
 
 
 class Identity(Module):

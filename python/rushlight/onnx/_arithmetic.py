@@ -100,6 +100,16 @@ def _elementwise(g: Graph, y: Value, *_: Value) -> str:
     return g.restored(_FORMULAS[y.operation](g, *_operands(g, y, dtype)), y.dtype)
 
 
+def _clamp(g: Graph, y: Value, x: Value) -> str:
+    source = g.cast(x, g.computing_in(y.dtype))
+    return g.restored(g.op("Min", g.op("Max", source, y.options["min"]), y.options["max"]), y.dtype)
+
+
+def _one_hot(g: Graph, y: Value, x: Value) -> str:
+    labels = g.op("Unsqueeze", g.cast(x, g.computing_in(INT64)), [-1])
+    return g.op("Where", g.op("Equal", labels, list(range(y.shape[-1]))), 1, 0)
+
+
 def _comparison(g: Graph, y: Value, *_: Value) -> str:
     return _COMPARISONS[y.operation](g, *_operands(g, y, g.computing_in(y.options["dtype"])))
 
@@ -218,6 +228,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("isnan", "isinf", "isfinite"), _classify),
     **dict.fromkeys(("argmax", "argmin"), _position),
     **dict.fromkeys(("argsort", "argtopk"), _ranking),
+    "clamp": _clamp,
+    "one_hot": _one_hot,
     "median": _median,
     "isclose": _isclose,
     "bitwise_not": _bitwise_not,

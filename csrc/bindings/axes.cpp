@@ -1,0 +1,151 @@
+// Operations along axes: reductions, running sums, indexing and ranking.
+#include <numeric>
+
+#include "bindings/strided.h"
+
+namespace rl::bindings {
+namespace {
+
+py::array plain(py::handle value, Element lowest, Element highest) {
+  py::array array = as_array(value);
+  const auto element = element_of(array.dtype());
+  if (!is_plain(array) || element < lowest || element > highest) {
+    throw py::type_error("cannot take an array of " + std::string(py::str(array.dtype())) + " and shape " +
+                         text(shape_of(array)));
+  }
+  return array;
+}
+
+py::array row_major(const py::array& array) { return dense_array(array, AxisOrder::row_major(array.ndim())); }
+
+Lines lines_of(Shape shape, Index axis) {
+  const auto product = [](Shape part) {
+    return std::accumulate(part.begin(), part.end(), Index{1}, std::multiplies());
+  };
+  return {product(shape.first(axis)), shape[axis], product(shape.subspan(axis + 1))};
+}
+
+py::array with_length(Shape shape, Index axis, Index length, Element element) {
+  std::vector<py::ssize_t> sizes(shape.begin(), shape.end());
+  sizes[axis] = length;
+  return empty_array(sizes, element, AxisOrder::row_major(sizes.size()));
+}
+
+py::array reduce(std::string_view name, py::handle source_array, const py::tuple& axes, double divisor,
+                 bool wide) {
+  auto kind = named<Reduce::Kind, 4>(name, {"sum", "sum_of_squares", "amax", "amin"}, "reduction");
+  const py::array given = plain(source_array, Element::kFloat32, Element::kFloat64);
+  const AxisOrder order = AxisOrder::of(given);
+  const Element element = wide || given.itemsize() == 8 ? Element::kFloat64 : Element::kFloat32;
+  std::array<bool, kMostAxes> wanted{};
+  for (const py::handle axis : axes) wanted[in_range(axis, 0, given.ndim() - 1, "an axis")] = true;
+  std::vector<py::ssize_t> shape(given.shape(), given.shape() + given.ndim());
+  py::array values = dense_array(given, order);
+  // One pass takes the axes that are adjacent in memory, starting with the fastest.
+  for (bool more = true; more; kind = kind == Reduce::kSumOfSquares ? Reduce::kSum : kind) {
+    more = false;
+    Lines lines;
+    for (const int axis : std::span(order.axes.data(), order.count)) {
+      if (wanted[axis] && lines.outer == 1) {
+        lines.length *= std::exchange(shape[axis], 1);
+      } else {
+        (lines.length == 1 ? lines.inner : lines.outer) *= shape[axis];
+        more = more || (wanted[axis] && shape[axis] != 1);
+      }
+    }
+    py::array result = empty_array(shape, more ? Element::kFloat64 : element, order);
+    const Reduce args{kind,
+                      lines,
+                      values.data(),
+                      result.mutable_data(),
+                      values.itemsize() == 8 ? Element::kFloat64 : Element::kFloat32,
+                      more ? Element::kFloat64 : element,
+                      more ? 1 : divisor};
+    run(lines.size(), [&](const Kernels& k) { k.reduce(args); });
+    values = std::move(result);
+  }
+  return values;
+}
+
+py::object running_sum(py::handle source_array, py::handle axis) {
+  const Floats source = Floats::dense(source_array);
+  const Lines lines = lines_of(source.shape(), in_range(axis, 0, std::ssize(source.shape()) - 1, "the axis"));
+  const Floats result = Floats::empty(source.shape());
+  run(source.size(), [&](const Kernels& k) { k.running_sum(lines, source.data(), result.data()); });
+  return result.object();
+}
+
+// Indices along one axis of a shape: (K,) for all lines, or the shape's own but for that axis.
+struct Picks {
+  py::array indices;
+  Index axis;
+  Take args;
+
+  Picks(Shape shape, py::handle index_array, py::handle axis_number)
+      : indices(to_integers(index_array, "indices")),
+        axis(in_range(axis_number, 0, std::ssize(shape) - 1, "the axis")) {
+    const Shape own = shape_of(indices);
+    const bool shared = own.size() == 1;
+    if (!shared && (own.size() != shape.size() || !same(own.first(axis), shape.first(axis)) ||
+                    !same(own.subspan(axis + 1), shape.subspan(axis + 1)))) {
+      throw py::value_error("indices of shape " + text(own) + " do not fit shape " + text(shape));
+    }
+    args = {.lines = lines_of(shape, axis),
+            .indices = static_cast<const std::int64_t*>(indices.data()),
+            .count = own[shared ? 0 : axis],
+            .shared_indices = shared};
+    for (const std::int64_t index : std::span(args.indices, indices.size())) {
+      if (index < -shape[axis] || index >= shape[axis]) {
+        throw py::index_error("index " + std::to_string(index) +
+                              " is out of bounds for a dimension of size " + std::to_string(shape[axis]));
+      }
+    }
+  }
+};
+
+py::array take(py::handle source_array, py::handle indices, py::handle axis) {
+  const py::array source = row_major(plain(source_array, Element::kBool, Element::kFloat64));
+  Picks picks(shape_of(source), indices, axis);
+  picks.args.element_size = source.itemsize();
+  py::array result = with_length(shape_of(source), picks.axis, picks.args.count,
+                                 element_of(source.dtype()).value_or(Element{}));
+  void* data = result.mutable_data();
+  run(result.size(), [&](const Kernels& k) { k.take(picks.args, source.data(), data); });
+  return result;
+}
+
+void take_backward(py::handle total_array, py::handle indices, py::handle axis, py::handle grad_array) {
+  const Updated total(total_array, shape_of(total_array), "the total");
+  const Picks picks(shape_of(total_array), indices, axis);
+  std::vector<py::ssize_t> shape(shape_of(total_array).begin(), shape_of(total_array).end());
+  shape[picks.axis] = picks.args.count;
+  const Floats grad = Floats::shaped(grad_array, shape, "the gradient");
+  run(grad.size(), [&](const Kernels& k) { k.take_backward(picks.args, grad.data(), total.data()); });
+  total.write_back();
+}
+
+py::array rank(py::handle source_array, py::handle axis_number, bool descending, py::handle count) {
+  const py::array source = row_major(plain(source_array, Element::kFloat32, Element::kFloat32));
+  const Index axis = in_range(axis_number, 0, source.ndim() - 1, "the axis");
+  const Lines lines = lines_of(shape_of(source), axis);
+  if (lines.length >= Index{1} << 32) throw py::value_error("cannot sort 2^32 values or more along one axis");
+  py::array result =
+      with_length(shape_of(source), axis, in_range(count, 0, lines.length, "the count"), Element::kInt64);
+  const Rank args{lines, static_cast<const float*>(source.data()), descending, result.shape()[axis],
+                  static_cast<std::int64_t*>(result.mutable_data())};
+  run(8 * source.size(), [&](const Kernels& k) { k.rank(args); });
+  return result;
+}
+
+}  // namespace
+
+void bind_axes(py::module_& module) {
+  module.def("is_plain", [](py::handle x) { return is_plain(as_array(x)); });
+  module.def("reduce", reduce);
+  module.def("running_sum", running_sum);
+  module.def("take", take);
+  module.def("take_backward", take_backward);
+  module.def("rank", rank);
+}
+
+}  // namespace rl::bindings

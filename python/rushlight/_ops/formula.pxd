@@ -1,0 +1,5 @@
+cdef _natively(function, tuple operands, dtype, out)
+cpdef evaluate(function, tuple operands, dtype=*, out=*)
+cpdef assign(target, values)
+cpdef copy(x, dtype=*, bint row_major=*)
+cpdef constant(number, dtype)
