@@ -144,7 +144,7 @@ def test_weights_move_the_decision():
 
     def found(**options):
         weights = options.pop("sample_weight", None)
-        network = MLPClassifier((), learning_rate_init=0.1, random_state=0, **options)
+        network = MLPClassifier((), learning_rate_init=0.1, n_iter_no_change=200, random_state=0, **options)
         return network.fit(x, rare, sample_weight=weights).predict(x).mean()
 
     assert found() < rare.mean() < found(class_weight="balanced")

@@ -95,10 +95,9 @@ def test_a_lone_last_row_joins_the_batch_before_only_for_batch_norm(blobs, netwo
         assert [len(batch) for batch in spy.seen[True]] == sizes
 
 
-@pytest.mark.parametrize("options", [{"loss": CE, "augment": lambda x: x}, {"loss": lambda z, y: CE(z, y)}])
-def test_a_single_batch_is_shuffled_for_functions_that_may_pair_its_rows(blobs, network, options):
+def test_even_a_single_batch_has_a_new_order_each_epoch(blobs, network):
     spy = Spy(network())
-    rl.fit(spy, blobs, epochs=2, batch_size=90, seed=0, **options)
+    rl.fit(spy, blobs, loss=CE, epochs=2, batch_size=90, seed=0)
     first, second = (batch.tolist() for batch in spy.seen[True])
     assert first != second and sorted(first) == sorted(second)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rushlight import _random
+from rushlight import _native, _random
 from rushlight._ops.base import Array
 from rushlight.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 from rushlight.serialization import FilePath
@@ -93,7 +93,7 @@ class Loop:
         """Train for one epoch, and validate."""
         run, trainer = self.run, self.trainer
         rate = float(run.optimizer.param_groups[0]["lr"])
-        order = trainer.shuffled(self.index)
+        order = self.index[_native.permutation(_random.next_key(), len(self.index))]
         if bar is not None:
             bar.set_description(f"epoch {epoch}/{self.epochs}", refresh=False)
         with training(run.model) as batch_statistics:

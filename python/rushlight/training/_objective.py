@@ -48,7 +48,6 @@ class Objective:
         self.threshold = 0.0 if isinstance(loss, nn.BCEWithLogitsLoss) else None
         if isinstance(loss, nn.BCELoss):
             self.threshold = 0.5
-        self.built_in = type(loss) in _MODULES.values()
         if weighted and hasattr(loss, "reduction"):
             loss = copy.copy(loss)
             loss.reduction = "none"

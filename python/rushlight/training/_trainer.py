@@ -68,12 +68,6 @@ class Trainer:
         reads_shares = self._shared and not self.augment
         self._batches_per_block = 1 if reads_shares else self.rows.batches_per_block(self.batch_size)
 
-    def shuffled(self, index: Array) -> Array:
-        """The order of an epoch. Within a single batch, only a user's function or a rank could tell it."""
-        if len(index) <= self.batch_size and self.objective.built_in and not (self.augment or self._shared):
-            return index
-        return _random.generator().permutation(index)
-
     def bounds(self, count: int, batch_statistics: bool) -> list[int]:
         """Where each batch starts, and the last ends. Batch norm cannot take a last row alone."""
         bounds = [*range(0, count, self.batch_size), count]
