@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.onnx._graph import INT64, Graph, Rule
+from rushlight.onnx._graph import INT64, Graph, Rule, fixed
 from rushlight.onnx._values import Value
 
 Formula = Callable[..., str]  # (graph, *operands) -> result, all in the graph's current type
@@ -107,7 +107,7 @@ def _clamp(g: Graph, y: Value, x: Value) -> str:
 
 def _one_hot(g: Graph, y: Value, x: Value) -> str:
     labels = g.op("Unsqueeze", g.cast(x, g.computing_in(INT64)), [-1])
-    return g.op("Where", g.op("Equal", labels, list(range(y.shape[-1]))), 1, 0)
+    return g.op("Where", g.op("Equal", labels, list(range(*fixed(y, y.shape[-1:])))), 1, 0)
 
 
 def _comparison(g: Graph, y: Value, *_: Value) -> str:
