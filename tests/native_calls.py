@@ -99,9 +99,10 @@ def valid_calls():
         *(("chain_forward", [x, stages, True]) for stages in (pooled, added, adaptive)),
         ("chain_backward", [x, pooled, winners, result, [True, True, True, False], False]),
         ("chain_backward", [x, added, None, _native.channels_last(x, True), [True] * 4, True]),
-        ("softmax_forward", [rows, True]),
-        ("softmax_backward", [rows, rows, False]),
+        ("softmax_forward", [x, 1, True]),
+        ("softmax_backward", [rows, rows, 1, False]),
         ("pointwise_loss", ["bce_with_logits", rows, rows, rows, rows, "mean", True]),
+        ("class_loss", [x, np.ones((2, 6, 5), int), vector, -100, 0.0, False, "none", True]),
         ("class_loss", [rows, np.arange(5) % 4, vector, -100, 0.1, True, "mean", True]),
         ("optimizer_step", ["sgd", (0.1, 0.1, False, 0.9, 0.0, False), slots(None, ones(5, 4))]),
         (

@@ -19,25 +19,25 @@ void add_transpose(Index count, Index rows, Index columns) {
 void add_softmax(const std::string& name, bool log, Index rows, Index classes) {
   const std::string prefix = name + "/" + shape_name({rows, classes});
   add(prefix + "/forward", [=](Workload& work) -> Call {
-    const Matrix x{work.input(rows * classes), rows, classes, classes};
+    const float* x = work.input(rows * classes);
     float* result = work.output(rows * classes);
-    return [=] { kernels().softmax_forward(x, log, result); };
+    return [=] { kernels().softmax_forward({rows, classes}, x, log, result); };
   });
   add(prefix + "/backward", [=](Workload& work) -> Call {
-    const Matrix result{work.input(rows * classes, log ? -8 : 0, log ? 0 : 1), rows, classes, classes};
+    const float* result = work.input(rows * classes, log ? -8 : 0, log ? 0 : 1);
     const float* grad = work.input(rows * classes);
     float* x_grad = work.output(rows * classes);
-    return [=] { kernels().softmax_backward(result, grad, log, x_grad); };
+    return [=] { kernels().softmax_backward({rows, classes}, result, grad, log, x_grad); };
   });
 }
 
 void add_cross_entropy(Index rows, Index classes) {
   add("loss/cross_entropy/" + shape_name({rows, classes}), [=](Workload& work) -> Call {
-    const Matrix x{work.input(rows * classes), rows, classes, classes};
+    const float* x = work.input(rows * classes);
     float* grad = work.output(rows * classes);
     std::vector<std::int64_t> labels(rows);
     for (Index row = 0; row < rows; ++row) labels[row] = row % classes;
-    return [=] { kernels().class_loss({.x = x, .labels = labels.data(), .grad = grad}); };
+    return [=] { kernels().class_loss({.lines = {rows, classes}, .x = x, .labels = labels.data(), .grad = grad}); };
   });
 }
 

@@ -49,6 +49,11 @@ class Floats {
   // Takes any real dtype and any strides, and copies only if the type or the alignment needs it.
   static Floats from(py::handle value);
   static Floats dense(py::handle value, Layout layout = Layout::kRowMajor) { return from(value).as(layout); }
+  // Dense in its `nearest_layout`.
+  static Floats dense_as_it_lies(py::handle value) {
+    const Floats given = from(value);
+    return given.as(given.nearest_layout());
+  }
   // A dense array of exactly this shape; `what` names it in the error.
   static Floats shaped(py::handle value, Shape shape, const char* what, Layout layout = Layout::kRowMajor);
   static Floats optional(py::handle value, Shape shape, const char* what, Layout layout = Layout::kRowMajor) {

@@ -52,14 +52,24 @@ Dropout read_dropout(py::handle mask) {
 
 Sizes norm_shape(Index channels) { return {{Norm::kRows, Norm::row_length(channels)}, 2}; }
 
+// Batch norm of an (N, C, H, W) array from outside saves the change of layout, if its planes fill vectors.
+bool stays_planar(const Floats& source, const Stages& stages) {
+  const Pointwise& pointwise = stages.chain.pointwise;
+  return pointwise.norm && pointwise.residual == nullptr && !pointwise.dropout.active && !stages.pools() &&
+         !source.is(Layout::kChannelsLast) && source.is(Layout::kRowMajor) &&
+         source.stride(1) >= 2 * kMostLanes;
+}
+
 py::tuple chain_forward(py::handle source_array, py::handle stage_tuple, bool keep_winners) {
   const Floats given = Floats::from(source_array);
   const Stages stages(stage_tuple, given.shape(), given.nearest_layout());
-  const Floats source = given.as(stages.layout());
-  const Floats result = Floats::empty(stages.result_shape(), stages.layout());
+  const bool planar = stays_planar(given, stages);
+  const Layout layout = planar ? Layout::kRowMajor : stages.layout();
+  const Floats source = given.as(layout);
+  const Floats result = Floats::empty(stages.result_shape(), layout);
   const Floats winners = Floats::empty_if(keep_winners && stages.chain.pooling.kind == Pooling::kMax,
                                           result.shape(), stages.layout());
-  const ChainForward args{stages.chain, stages.view(source), stages.view(result), winners.data()};
+  const ChainForward args{stages.chain, stages.view(source), stages.view(result), winners.data(), planar};
   run(source.size(), [&](const Kernels& k) { k.chain_forward(args); });
   return py::make_tuple(result.object(), winners.object());
 }

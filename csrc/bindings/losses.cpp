@@ -17,24 +17,31 @@ py::tuple reduced(const Floats& losses, double value, const Floats& grad) {
   return py::make_tuple(scalar.object(), grad.object());
 }
 
-Matrix last_axis(const Floats& x) {
-  const Index columns = x.shape().empty() ? 1 : x.shape().back();
-  return {x.data(), columns == 0 ? 0 : x.size() / columns, columns, columns};
+// The lines along an axis of a dense array, in the order of its memory.
+Lines lines_along(const Floats& x, Index axis) {
+  if (axis < 0 || axis >= std::ssize(x.shape()))
+    throw py::value_error("shape " + text(x.shape()) + " has no axis " + std::to_string(axis));
+  const Index length = x.shape()[axis];
+  if (x.size() == 0) return {0, length, 1};
+  const Index inner = length > 1 ? x.stride(axis) : 1;
+  return {x.size() / (length * inner), length, inner};
 }
 
-py::object softmax_forward(py::handle x_array, bool log) {
-  const Floats x = Floats::dense(x_array);
-  const Floats result = Floats::empty(x.shape());
-  run(x.size(), [&](const Kernels& k) { k.softmax_forward(last_axis(x), log, result.data()); });
+py::object softmax_forward(py::handle x_array, Index axis, bool log) {
+  const Floats x = Floats::dense_as_it_lies(x_array);
+  const Lines lines = lines_along(x, axis);
+  const Floats result = Floats::empty(x.shape(), x.nearest_layout());
+  run(x.size(), [&](const Kernels& k) { k.softmax_forward(lines, x.data(), log, result.data()); });
   return result.object();
 }
 
-py::object softmax_backward(py::handle result_array, py::handle grad_array, bool log) {
-  const Floats result = Floats::dense(result_array);
-  const Floats grad = Floats::shaped(grad_array, result.shape(), "the gradient");
-  const Floats x_grad = Floats::empty(result.shape());
+py::object softmax_backward(py::handle result_array, py::handle grad_array, Index axis, bool log) {
+  const Floats result = Floats::dense_as_it_lies(result_array);
+  const Lines lines = lines_along(result, axis);
+  const Floats grad = Floats::shaped(grad_array, result.shape(), "the gradient", result.nearest_layout());
+  const Floats x_grad = Floats::empty(result.shape(), result.nearest_layout());
   run(result.size(),
-      [&](const Kernels& k) { k.softmax_backward(last_axis(result), grad.data(), log, x_grad.data()); });
+      [&](const Kernels& k) { k.softmax_backward(lines, result.data(), grad.data(), log, x_grad.data()); });
   return x_grad.object();
 }
 
@@ -56,9 +63,8 @@ py::tuple pointwise_loss(std::string_view kind_name, py::handle x_array, py::han
                          std::string_view reduction_name, bool with_grad) {
   const auto kind = named<Loss, 4>(kind_name, {"bce_with_logits", "bce", "mse", "l1"}, "loss");
   const Reduction reduction = to_reduction(reduction_name);
-  const Floats given = Floats::from(x_array);
-  const Layout layout = given.nearest_layout();
-  const Floats x = given.as(layout);
+  const Floats x = Floats::dense_as_it_lies(x_array);
+  const Layout layout = x.nearest_layout();
   const Floats target = Floats::shaped(target_array, x.shape(), "the target", layout);
   const Floats weight = Floats::optional(weight_array, x.shape(), "weight", layout);
   const Floats pos_weight = Floats::optional(pos_weight_array, x.shape(), "pos_weight", layout);
@@ -79,38 +85,41 @@ py::tuple class_loss(py::handle x_array, py::handle label_array, py::handle weig
                      std::int64_t ignore_index, double smoothing, bool softmax,
                      std::string_view reduction_name, bool with_grad) {
   const Reduction reduction = to_reduction(reduction_name);
-  const Floats x = Floats::dense(x_array);
+  const Floats x = Floats::dense_as_it_lies(x_array);
   const py::array given = to_integers(label_array, "class labels");
-  if (x.shape().size() != 2 || given.ndim() != 1 || given.size() != x.shape()[0]) {
-    throw py::value_error("expected scores (N, C) and labels (N,), got " + text(x.shape()) + " and " +
-                          text(Shape(given.shape(), given.ndim())));
+  const Shape positions = shape_of(given);
+  if (positions.empty() || x.shape().size() != positions.size() + 1 || x.shape()[0] != positions[0] ||
+      !same(x.shape().subspan(2), positions.subspan(1))) {
+    throw py::value_error("expected scores (N, C, d...) and labels (N, d...), got " + text(x.shape()) +
+                          " and " + text(positions));
   }
   if (!(smoothing >= 0 && smoothing <= (softmax ? 1 : 0)))
     throw py::value_error("label_smoothing must be from 0 to 1, and needs softmax");
   const std::span labels(static_cast<const std::int64_t*>(given.data()), given.size());
   const Index classes = x.shape()[1];
-  const Floats weight = Floats::optional(weight_array, x.shape().last(1), "the class weight");
-  double total_weight = 0;
+  if (classes == 0 && !labels.empty())
+    throw py::value_error("scores of shape " + text(x.shape()) + " have no classes");
+  const Floats weight = Floats::optional(weight_array, x.shape().subspan(1, 1), "the class weight");
+  Index counted = 0;
+  double summed_weight = 0;
   for (const std::int64_t label : labels) {
     if (label == ignore_index) continue;
     if (label < 0 || label >= classes) {
       throw py::value_error("class label " + std::to_string(label) + " is out of range for " +
                             std::to_string(classes) + " classes");
     }
-    total_weight += weight ? weight.data()[label] : 1;
+    ++counted;
+    if (weight) summed_weight += weight.data()[label];
   }
-  const Floats losses = Floats::empty_if(reduction == Reduction::kNone, x.shape().first(1));
-  const Floats grad = Floats::empty_if(with_grad, x.shape());
+  const double total_weight = weight ? summed_weight : static_cast<double>(counted);
+  const Floats losses = Floats::empty_if(reduction == Reduction::kNone, positions);
+  const Floats grad = Floats::empty_if(with_grad, x.shape(), x.nearest_layout());
   const double scale = reduction == Reduction::kMean ? 1 / total_weight : 1;
-  const ClassLoss args{{x.data(), x.shape()[0], classes, classes},
-                       labels.data(),
-                       ignore_index,
-                       softmax,
-                       static_cast<float>(smoothing),
-                       weight.data(),
-                       losses.data(),
-                       grad.data(),
-                       static_cast<float>(scale)};
+  const ClassLoss args{lines_along(x, 1), x.data(),
+                       labels.data(),     ignore_index,
+                       softmax,           static_cast<float>(smoothing),
+                       weight.data(),     losses.data(),
+                       grad.data(),       static_cast<float>(scale)};
   double sum = 0;
   run(x.size(), [&](const Kernels& k) { sum = k.class_loss(args); });
   return reduced(losses, sum * scale, grad);

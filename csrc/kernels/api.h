@@ -115,6 +115,8 @@ struct ChainForward {
   Images source;             // dense, as all of these are
   Images result;             // may be the source if there is no pooling
   float* winners = nullptr;  // optional, shaped as the result: the source's value at each maximum
+  // With batch norm and an activation alone, both arrays may be (N, C, H, W) in memory instead.
+  bool planar = false;
 };
 
 struct ChainBackward {
@@ -192,14 +194,15 @@ struct PointwiseLoss {
 };
 
 struct ClassLoss {
-  Matrix x;  // (N, C), dense
-  const std::int64_t* labels = nullptr;
+  Lines lines;  // along the C classes
+  const float* x = nullptr;
+  const std::int64_t* labels = nullptr;  // one per line
   std::int64_t ignored_label = -1;
   bool softmax = true;  // false if `x` already holds log-probabilities
   float smoothing = 0;
   const float* weight = nullptr;  // (C); this and the following may be null
-  float* losses = nullptr;        // (N)
-  float* grad = nullptr;          // (N, C)
+  float* losses = nullptr;        // one per line
+  float* grad = nullptr;
   float grad_scale = 1;
 };
 
@@ -254,8 +257,8 @@ struct Kernels {
   void (*norm_coefficients)(const NormUpdate&);
   void (*chain_forward)(const ChainForward&);
   void (*chain_backward)(const ChainBackward&);
-  void (*softmax_forward)(const Matrix& x, bool log, float* result);
-  void (*softmax_backward)(const Matrix& result, const float* grad, bool log, float* x_grad);
+  void (*softmax_forward)(const Lines&, const float* x, bool log, float* result);
+  void (*softmax_backward)(const Lines&, const float* result, const float* grad, bool log, float* x_grad);
   double (*pointwise_loss)(const PointwiseLoss&);  // both return the sum of the losses
   double (*class_loss)(const ClassLoss&);
   void (*optimizer_step)(const OptimizerStep&);

@@ -63,39 +63,75 @@ RL_FLATTEN double sum_of_losses(const PointwiseLoss args, Range span) {
 
 // With w the class weights, t the label and s the smoothing, the target is (1 - s) w[t] at t plus
 // s w / C everywhere. The loss is minus its dot product with the log-probabilities.
-RL_INLINE float row_loss(const ClassLoss& args, Index row, float weight_sum) {
-  const Index classes = args.x.columns;
-  const Index label = args.labels[row];
-  const float* x = args.x.at(row, 0);
-  float* grad = args.grad != nullptr ? args.grad + row * classes : nullptr;
-  if (grad != nullptr && (label == args.ignored_label || !args.softmax)) clear(grad, classes);
-  if (label == args.ignored_label) return 0;
-  const float on_label = (1 - args.smoothing) * (args.weight != nullptr ? args.weight[label] : 1);
-  if (!args.softmax) {
-    if (grad != nullptr) grad[label] = -on_label * args.grad_scale;
-    return -on_label * x[label];
+template <class Line>
+RL_INLINE double cross_entropy(const ClassLoss& args, float weight_sum, const Line line, Index first,
+                               const float* x, float* grad) {
+  const std::int64_t* labels = args.labels + first;
+  float label_weights[kLanes] = {};
+  float label_scores[kLanes] = {};
+  for (Index i = 0; i < line.width; ++i) {
+    if (labels[i] == args.ignored_label) continue;
+    label_weights[i] = (1 - args.smoothing) * (args.weight != nullptr ? args.weight[labels[i]] : 1);
+    label_scores[i] = x[labels[i] * line.stride + i];
   }
-  const float spread = args.smoothing / static_cast<float>(classes);
+  const Vec on_label = Line::per_line(label_weights);
+  const float spread = args.smoothing / static_cast<float>(line.length);
   const auto weights = [&](Index i, auto lanes) {
-    return args.weight != nullptr ? load(args.weight + i, lanes) : Vec(1.0F);
+    return args.weight != nullptr ? Line::per_position(args.weight + i, lanes) : Vec(1.0F);
   };
-  const Exponentials all = exponentiate(x, classes, grad);
-  const float log_sum = std::log(all.sum);
-  float loss = on_label * (log_sum + (all.largest - x[label]));
+  const Exponentials all = exponentiate(line, x, grad);
+  const Vec log_sum = xsimd::log(all.sum);
+  Vec loss = on_label * (log_sum + (all.largest - Line::per_line(label_scores)));
   if (spread > 0) {
-    loss += spread * row_sum(classes, [&](Index i, auto lanes) {
-              return weights(i, lanes) * (log_sum + (all.largest - load(x + i, lanes)));
+    loss += spread * line_sum(line, [&](Index i, auto lanes) {
+              return weights(i, lanes) * (log_sum + (all.largest - load(x + i * line.stride, lanes)));
             });
   }
   if (grad != nullptr) {
-    const float per_exponential = (on_label + spread * weight_sum) / all.sum * args.grad_scale;
-    for_each_vector(classes, [&](Index i, auto lanes) {
-      store(grad + i,
-            load(grad + i, lanes) * per_exponential - weights(i, lanes) * (spread * args.grad_scale), lanes);
+    const Vec per_exponential = (on_label + spread * weight_sum) / all.sum * args.grad_scale;
+    line.for_each([&](Index i, auto lanes) {
+      float* at = grad + i * line.stride;
+      store(at, load(at, lanes) * per_exponential - weights(i, lanes) * (spread * args.grad_scale), lanes);
     });
-    grad[label] -= on_label * args.grad_scale;
   }
-  return loss;
+  float losses[kLanes];
+  store(losses, loss);
+  double sum = 0;
+  for (Index i = 0; i < line.width; ++i) {
+    const bool ignored = labels[i] == args.ignored_label;
+    sum += ignored ? 0 : losses[i];
+    if (args.losses != nullptr) args.losses[first + i] = ignored ? 0 : losses[i];
+    if (grad == nullptr) continue;
+    for (Index c = 0; ignored && c < line.length; ++c) grad[c * line.stride + i] = 0;
+    if (!ignored) grad[labels[i] * line.stride + i] -= label_weights[i] * args.grad_scale;
+  }
+  return sum;
+}
+
+// Of log-probabilities, only the label's is read.
+double negative_log_likelihood(const ClassLoss args, Range numbers) {
+  const Lines lines = args.lines;
+  double sum = 0;
+  for (Index i = numbers.begin, count = 0; i < numbers.end; i += count) {  // lines that start side by side
+    const Index column = lines.inner == 1 ? 0 : i % lines.inner;
+    const Index start = (i - column) * lines.length + column;
+    count = std::min(numbers.end - i, lines.inner - column);
+    if (args.grad != nullptr && lines.inner == 1) clear(args.grad + start, lines.length);
+    for (Index c = 0; args.grad != nullptr && lines.inner > 1 && c < lines.length; ++c)
+      clear(args.grad + start + c * lines.inner, count);
+    for (Index j = 0; j < count; ++j) {
+      const Index label = args.labels[i + j];
+      float loss = 0;
+      if (label != args.ignored_label) {
+        const float weight = args.weight != nullptr ? args.weight[label] : 1;
+        loss = -weight * args.x[start + label * lines.inner + j];
+        if (args.grad != nullptr) args.grad[start + label * lines.inner + j] = -weight * args.grad_scale;
+      }
+      if (args.losses != nullptr) args.losses[i + j] = loss;
+      sum += loss;
+    }
+  }
+  return sum;
 }
 
 template <class Part>
@@ -116,17 +152,22 @@ double pointwise_loss(const PointwiseLoss& args) {
 }
 
 double class_loss(const ClassLoss& args) {
-  const Index classes = args.x.columns;
-  const auto weight_sum =
-      static_cast<float>(args.weight != nullptr ? std::accumulate(args.weight, args.weight + classes, 0.0)
-                                                : static_cast<double>(classes));
-  return sum_in_order(row_pieces(args.x), row_cycles(args.x), [&](Range rows) RL_FLATTEN {
+  const Lines lines = args.lines;
+  if (!args.softmax) {
+    const Index count = lines.outer * lines.inner;
+    const Index cycles = 2 * kStreamCycles * count + (args.grad != nullptr ? stream_cycles(lines.size()) : 0);
+    return sum_in_order(Pieces::into(count, kTasks, kMostLanes), cycles,
+                        [&](Range numbers) { return negative_log_likelihood(args, numbers); });
+  }
+  const auto weight_sum = static_cast<float>(
+      args.weight != nullptr ? std::accumulate(args.weight, args.weight + lines.length, 0.0)
+                             : static_cast<double>(lines.length));
+  return sum_in_order(line_pieces(lines), line_cycles(lines), [&](Range numbers) RL_FLATTEN {
     double sum = 0;
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const float loss = row_loss(args, row, weight_sum);
-      if (args.losses != nullptr) args.losses[row] = loss;
-      sum += loss;
-    }
+    for_each_line(lines, numbers, {args.x, nullptr, args.grad},
+                  [&](const auto line, Index first, const LineArrays arrays) {
+                    sum += cross_entropy(args, weight_sum, line, first, arrays.first, arrays.result);
+                  });
     return sum;
   });
 }

@@ -3,39 +3,45 @@
 #include "kernels/entries.h"
 
 namespace rl::RL_ISA {
+namespace {
 
-void softmax_forward(const Matrix& x, bool log, float* result) {
-  const Pieces pieces = row_pieces(x);
-  parallel_for(pieces.count(), row_cycles(x), [&](Index task) RL_FLATTEN {
-    for (Index row = pieces[task].begin; row < pieces[task].end; ++row) {
-      const float* from = x.at(row, 0);
-      float* to = result + row * x.columns;
-      const Exponentials all = exponentiate(from, x.columns, log ? nullptr : to);
-      const float constant = log ? std::log(all.sum) : 1 / all.sum;
-      for_each_vector(x.columns, [&](Index i, auto lanes) {
-        store(to + i, log ? load(from + i, lanes) - all.largest - constant : load(to + i, lanes) * constant,
-              lanes);
-      });
-    }
+template <class Body>
+void for_all_lines(const Lines& lines, const LineArrays& arrays, Body body) {
+  if (lines.size() == 0) return;
+  const Pieces pieces = line_pieces(lines);
+  parallel_for(pieces.count(), line_cycles(lines),
+               [&](Index task) RL_FLATTEN { for_each_line(lines, pieces[task], arrays, body); });
+}
+
+}  // namespace
+
+void softmax_forward(const Lines& lines, const float* x, bool log, float* result) {
+  for_all_lines(lines, {x, nullptr, result}, [log](const auto line, Index, const LineArrays arrays) {
+    const Exponentials all = exponentiate(line, arrays.first, log ? nullptr : arrays.result);
+    const Vec constant = log ? xsimd::log(all.sum) : 1.0F / all.sum;
+    line.for_each([&](Index i, auto lanes) {
+      float* to = arrays.result + i * line.stride;
+      store(to,
+            log ? load(arrays.first + i * line.stride, lanes) - all.largest - constant
+                : load(to, lanes) * constant,
+            lanes);
+    });
   });
 }
 
-void softmax_backward(const Matrix& result, const float* grad, bool log, float* x_grad) {
-  const Pieces pieces = row_pieces(result);
-  parallel_for(pieces.count(), row_cycles(result), [&](Index task) RL_FLATTEN {
-    for (Index row = pieces[task].begin; row < pieces[task].end; ++row) {
-      const float* y = result.at(row, 0);
-      const float* g = grad + row * result.columns;
-      const float sum = row_sum(result.columns, [&](Index i, auto lanes) {
-        return log ? load(g + i, lanes) : load(g + i, lanes) * load(y + i, lanes);
-      });
-      for_each_vector(result.columns, [&](Index i, auto lanes) {
-        const Vec value = load(y + i, lanes);
-        const Vec upstream = load(g + i, lanes);
-        store(x_grad + row * result.columns + i,
-              log ? upstream - xsimd::exp(value) * sum : value * (upstream - sum), lanes);
-      });
-    }
+void softmax_backward(const Lines& lines, const float* result, const float* grad, bool log, float* x_grad) {
+  for_all_lines(lines, {result, grad, x_grad}, [log](const auto line, Index, const LineArrays arrays) {
+    const auto value = [&](Index i, auto lanes) { return load(arrays.first + i * line.stride, lanes); };
+    const auto upstream = [&](Index i, auto lanes) { return load(arrays.second + i * line.stride, lanes); };
+    const Vec sum = line_sum(line, [&](Index i, auto lanes) {
+      return log ? upstream(i, lanes) : upstream(i, lanes) * value(i, lanes);
+    });
+    line.for_each([&](Index i, auto lanes) {
+      store(arrays.result + i * line.stride,
+            log ? upstream(i, lanes) - xsimd::exp(value(i, lanes)) * sum
+                : value(i, lanes) * (upstream(i, lanes) - sum),
+            lanes);
+    });
   });
 }
 

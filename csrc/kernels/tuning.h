@@ -39,6 +39,10 @@ constexpr Index kSpan = 16 << 10;
 // Elements per step of a formula: a few operands fit the level-1 cache, and a call's cost is lost in them.
 constexpr Index kFormulaBlock = 2 << 10;
 
+// Rows up to this long are transposed, so that a lane takes each: that costs less than gathering the
+// lanes of a vector for every row.
+constexpr Index kShortLine = 3 * kLanes;
+
 // Cache lines that one register tile may prefetch for the next block; more would stall it.
 constexpr Index kMostPrefetches = 64;
 

@@ -127,10 +127,8 @@ def chain_forward(source: Array, stages: Stages, keep_winners: bool) -> tuple[Ar
 def chain_backward(
     source: Array, stages: Stages, winners: Array | None, grad: Array, needs: Sequence[bool], overwrite: bool
 ) -> Sequence[Array | None]: ...
-def softmax_forward(x: Array, log: bool) -> Array:
-    """Along the last axis."""
-
-def softmax_backward(result: Array, grad: Array, log: bool) -> Array: ...
+def softmax_forward(x: Array, axis: int, log: bool) -> Array: ...
+def softmax_backward(result: Array, grad: Array, axis: int, log: bool) -> Array: ...
 def pointwise_loss(
     kind: Literal["bce_with_logits", "bce", "mse", "l1"],
     x: Array,
@@ -152,9 +150,9 @@ def class_loss(
     reduction: Literal["none", "mean", "sum"],
     with_grad: bool,
 ) -> tuple[Array, Array | None]:
-    """Cross-entropy of x (N, C) and integer labels (N,); without `softmax`, x holds log-probabilities.
+    """Cross-entropy of x (N, C, d...) and labels (N, d...); without `softmax`, x holds log-probabilities.
 
-    The gradient is of the reduced loss or, row by row, of the unreduced ones.
+    The gradient is of the reduced loss or, label by label, of the unreduced ones.
     """
 
 def optimizer_step(

@@ -272,7 +272,7 @@ class Checker {
     std::ranges::generate(labels, [&] { return static_cast<Index>(engine_()) % classes; });
     Floats grad = unwritten(rows * classes);
     const double total = kernels_.class_loss(
-        {.x = {x.data(), rows, classes, classes, 1}, .labels = labels.data(), .grad = grad.data()});
+        {.lines = {rows, classes}, .x = x.data(), .labels = labels.data(), .grad = grad.data()});
 
     double wanted_total = 0;
     Doubles wanted_grad(x.size());

@@ -3,6 +3,7 @@
 
 #include "kernels/arrays/elements.h"
 #include "kernels/entries.h"
+#include "kernels/transpose.h"
 #include "kernels/tuning.h"
 #include "runtime/parallel.h"
 
@@ -10,7 +11,7 @@ namespace rl::RL_ISA {
 namespace {
 
 // Totals that are gathered side by side, so that no addition waits for the one before.
-constexpr Index kChains = 32;
+constexpr Index kChains = 64;
 // The most totals of one task; they stay in the level-1 cache.
 constexpr Index kMostTotals = 1024;
 
@@ -48,15 +49,15 @@ struct Rule {
 
   static RL_INLINE Total of_adjacent(const T* values, Index count) {
     Index done = 0;
-    Total total = count >= 2 * kChains ? of_rows<kChains>(values, count, done) : kStart;
-    if (count - done >= kChains / 2) total = merge(total, of_rows<kChains / 4>(values, count, done));
+    Total total = count >= 4 * kChains ? of_rows<kChains>(values, count, done) : kStart;
+    if (count - done >= kMostLanes) total = merge(total, of_rows<kMostLanes>(values, count, done));
     for (; done < count; ++done) total = add(total, values[done]);
     return total;
   }
 
   // `length` rows of `width` values, `stride` apart. Short adjacent rows are taken several at a time.
   static RL_INLINE void of_columns(const T* values, Index length, Index width, Index stride, Total* totals) {
-    const Index joined = width == stride && width < 2 * kChains && length >= 2 * kChains ? kMostLanes : 1;
+    const Index joined = width == stride && width < kChains && length >= kChains ? kMostLanes : 1;
     std::fill_n(totals, joined * width, kStart);
     for (Index row = 0; row < length; row += joined)
       add_row(totals, values + row * stride, std::min(joined, length - row) * width);
@@ -91,6 +92,17 @@ void reduce_parts(const Reduce& args, const Pieces& parts) {
     const Range group = groups[task / columns.count()];
     const Range column = columns[task % columns.count()];
     const Scratch<typename Gather::Total> totals(kMostTotals);
+    if constexpr (std::is_same_v<T, float>) {
+      if (lines.inner == 1 && part_count == 1 && lines.length <= kShortLine) {
+        const Scratch<> turned(lines.length * (group.size() + kLanes));
+        const float* rows = static_cast<const float*>(args.source) + group.begin * lines.length;
+        transpose_into({rows, group.size(), lines.length, lines.length}, turned.data(),
+                       group.size() + kLanes);
+        Gather::of_columns(turned.data(), lines.length, group.size(), group.size() + kLanes, totals.data());
+        put(args, totals.data(), group.begin, group.size());
+        return;
+      }
+    }
     for (Index i = group.begin; i < group.end; ++i) {
       const Range part = part_count == 1 ? Range{0, lines.length} : parts[i % part_count];
       const Index line = part_count == 1 ? i : i / part_count;

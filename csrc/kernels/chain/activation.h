@@ -21,12 +21,29 @@ struct Logistic {
   }
 };
 
-// Phi(x) of the standard normal distribution, and the argument of the sigmoid that approximates it.
+// The standard normal distribution. Its tail beyond |x| is exp(-x^2 / 2) times a polynomial in
+// t = 1 / (1 + 0.3 |x|), here fitted by least squares to a relative error of 2e-7 up to |x| = 14.
+struct Normal {
+  Vec below;
+  Vec density;
+
+  RL_INLINE explicit Normal(Vec x) {
+    const Vec bell = xsimd::exp(x * x * -0.5F);
+    const Vec t = 1.0F / xsimd::fma(xsimd::abs(x), Vec(0.3F), Vec(1.0F));
+    Vec ratio(0.0362229571F);
+    for (const float coefficient : {-0.159352794F, 0.209816515F, -0.0566420592F, 0.130003408F, 0.0995140001F,
+                                    0.120812096F, 0.119625874F}) {
+      ratio = xsimd::fma(ratio, t, Vec(coefficient));
+    }
+    const Vec tail = ratio * t * bell;
+    below = xsimd::select(x < 0.0F, tail, 1.0F - tail);
+    density = bell * (std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>);
+  }
+};
+
+// The argument of the sigmoid that approximates it.
 constexpr float kGeluLinear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
 constexpr float kGeluCubic = 0.044715F * kGeluLinear;
-RL_INLINE Vec normal_cdf(Vec x) {
-  return xsimd::fma(xsimd::erf(x * (std::numbers::sqrt2_v<float> / 2)), Vec(0.5F), Vec(0.5F));
-}
 RL_INLINE Vec gelu_argument(Vec x) { return x * xsimd::fma(x * x, Vec(kGeluCubic), Vec(kGeluLinear)); }
 
 // x * gate, taking a closed gate for the limit even where x is infinite.
@@ -40,7 +57,7 @@ RL_INLINE Vec activate(Vec x, Vec slope) {
   if constexpr (Kind == kLeakyRelu) return xsimd::select(x < 0.0F, x * slope, x);
   if constexpr (Kind == kSigmoid) return Logistic(x).value;
   if constexpr (Kind == kTanh) return xsimd::tanh(x);
-  if constexpr (Kind == kGelu) return gated(x, normal_cdf(x));
+  if constexpr (Kind == kGelu) return gated(x, Normal(x).below);
   if constexpr (Kind == kGeluTanh) return gated(x, Logistic(gelu_argument(x)).value);
   if constexpr (Kind == kSilu) return gated(x, Logistic(x).value);
   return x;
@@ -55,8 +72,8 @@ RL_INLINE Vec activate_backward(Vec x, Vec grad, Vec slope) {
   if constexpr (Kind == kSigmoid) return grad * Logistic(x).slope;
   if constexpr (Kind == kTanh) return grad * 4.0F * Logistic(x + x).slope;
   if constexpr (Kind == kGelu) {
-    const Vec density = xsimd::exp(x * x * -0.5F) * (kGeluLinear / 4);
-    return grad * (normal_cdf(x) + gated(x, density));
+    const Normal normal(x);
+    return grad * (normal.below + gated(x, normal.density));
   }
   if constexpr (Kind == kGeluTanh || Kind == kSilu) {
     const Logistic gate(Kind == kSilu ? x : gelu_argument(x));

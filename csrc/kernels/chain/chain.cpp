@@ -69,6 +69,31 @@ void pooled_forward(const ChainForward& args) {
                });
 }
 
+// Each plane is a run of one channel.
+void planar_forward(const ChainForward& args) {
+  const Images& source = args.source;
+  const Index plane = source.height * source.width;
+  const Pieces planes = Pieces::of(source.count * source.channels, kSpan / plane);
+  const Pieces parts = Pieces::of(plane, kSpan, kMostLanes);
+  parallel_for(planes.count() * parts.count(), pointwise_cycles(args.chain.pointwise, source.size()),
+               [&](Index task) {
+                 constexpr Index kRow = Norm::row_length(1);
+                 std::array<float, Norm::kRows * kRow> coefficients{};
+                 Pointwise stages = args.chain.pointwise;
+                 stages.norm = {coefficients.data()};
+                 const Range own = planes[task / parts.count()];
+                 const Range part = parts[task % parts.count()];
+                 for (Index i = own.begin; i < own.end; ++i) {
+                   for (const Norm::Row row : {Norm::kCentre, Norm::kScale, Norm::kShift}) {
+                     store(coefficients.data() + row * kRow,
+                           Vec(args.chain.pointwise.norm.row(row)[i % source.channels]));
+                   }
+                   const Index start = i * plane + part.begin;
+                   pointwise_forward(stages, {source.data + start, 0, part.size()}, args.result.data + start);
+                 }
+               });
+}
+
 // The gradient's way back through one chain. With batch statistics the source's gradient needs sums
 // over the whole batch, so there are two passes; otherwise the first does everything.
 class Backward {
@@ -223,6 +248,10 @@ void chain_forward(const ChainForward& args) {
   if (args.result.size() == 0) return;
   if (args.chain.pooling.kind != Pooling::kNone) {
     pooled_forward(args);
+    return;
+  }
+  if (args.planar) {
+    planar_forward(args);
     return;
   }
   const Pointwise& stages = args.chain.pointwise;

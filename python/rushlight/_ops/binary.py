@@ -154,7 +154,7 @@ class Binary(Op):
         self.dtype = dtype
         self.scalar = scalar
         self.reflected = reflected
-        self.sides = (0, 1) if scalar is None else (1,) if reflected else (0,)  # of each input
+        self.sides = [0, 1] if scalar is None else [1] if reflected else [0]  # of each input
         if True in needs:
             rule = BINARY[name]
             read = [

@@ -7,6 +7,7 @@ import numpy as np
 
 from rushlight import _native
 from rushlight._ops.base import Array, Gradients, Op, Shape
+from rushlight._ops.formula import evaluate
 from rushlight._ops.numerics import OperandError
 
 Reduction: TypeAlias = Literal["none", "mean", "sum"]
@@ -40,7 +41,7 @@ class _Loss(Op):
             gradient = self._evaluate(True)[1]
             assert gradient is not None
         if upstream.ndim or upstream.item() != 1:
-            gradient *= upstream
+            evaluate(np.multiply, (gradient, upstream), None, gradient)
         return gradient
 
     def options(self) -> dict[str, Any]:
@@ -123,8 +124,8 @@ class ClassLoss(_Loss):
 
     def forward(self, *arrays: Any) -> Array:
         x, labels, self.weight = arrays
-        self.rank = x.ndim
-        self.positions = positions = x.shape[:1] + x.shape[2:] if x.ndim > 1 else ()
+        self.batched = x.ndim > 1
+        positions = x.shape[:1] + x.shape[2:] if x.ndim > 1 else ()
         if labels.shape != positions or not x.ndim:
             if not (pairs(positions, labels.shape) or (x.ndim == 1 and labels.shape == (1,))):
                 raise OperandError(
@@ -134,10 +135,7 @@ class ClassLoss(_Loss):
             labels = labels.reshape(positions)
         if labels.dtype.kind == "f":
             labels = self._whole_numbers(labels)
-        if x.ndim != 2:
-            x = np.moveaxis(x, min(x.ndim - 1, 1), -1)
-            x, labels = x.reshape(labels.size, x.shape[-1]), labels.reshape(-1)
-        self.rows, self.labels = x, labels
+        self.scores, self.labels = (x, labels) if positions else (x[None], labels[None])
         loss, self.gradient = self._evaluate(self.with_grad)
         return loss.reshape(positions) if self.reduction == "none" else loss
 
@@ -153,7 +151,7 @@ class ClassLoss(_Loss):
 
     def _evaluate(self, with_grad: bool) -> tuple[Array, Array | None]:
         return _native.class_loss(
-            self.rows,
+            self.scores,
             self.labels,
             self.weight,
             self.ignore_index,
@@ -164,10 +162,8 @@ class ClassLoss(_Loss):
         )
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        by_x = self._take_gradient(grad.reshape(grad.size, 1) if grad.ndim else grad)
-        if self.rank != 2:
-            by_x = np.moveaxis(by_x.reshape(*self.positions, by_x.shape[1]), -1, min(self.rank - 1, 1))
-        return by_x, None, None
+        by_x = self._take_gradient(grad[:, None] if grad.ndim else grad)
+        return by_x if self.batched else by_x[0], None, None
 
     def options(self) -> dict[str, Any]:
         return super().options() | {

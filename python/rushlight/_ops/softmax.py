@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from rushlight import _native
@@ -22,16 +21,12 @@ class Softmax(Op):
     def forward(self, *arrays: Array) -> Array:
         x = arrays[0]
         self.axis = normalize_axis_index(self.dim, max(x.ndim, 1), self.name)
-        self.rows = _native.softmax_forward(self._swapped(x), self.log)
-        return self._swapped(self.rows).reshape(x.shape)
+        self.result = _native.softmax_forward(x if x.ndim else x[None], self.axis, self.log)
+        return self.result if x.ndim else self.result.reshape(())
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        rows = _native.softmax_backward(self.rows, self._swapped(grad), self.log)
-        return (self._swapped(rows).reshape(grad.shape),)
-
-    def _swapped(self, array: Array) -> Array:
-        """The kernel works along the last axis. Swapping twice restores the order."""
-        return np.atleast_1d(array).swapaxes(self.axis, -1)
+        x_grad = _native.softmax_backward(self.result, grad if grad.ndim else grad[None], self.axis, self.log)
+        return (x_grad if grad.ndim else x_grad.reshape(()),)
 
     def options(self) -> dict[str, Any]:
         return {"dim": self.dim}

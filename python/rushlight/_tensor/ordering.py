@@ -34,6 +34,9 @@ __all__ = [
     "unique",
 ]
 
+# On shorter rows, NumPy's argmax spends most of its time between them.
+_SHORT_ROW = 32
+
 
 class Found(NamedTuple):
     """Values, and their positions along a dimension."""
@@ -56,8 +59,12 @@ def _position(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tenso
     axis = None if dim is None else axis_of(name, dim, x.ndim)
     if (x.size if axis is None or not x.ndim else x.shape[axis]) == 0:
         raise OperandError(f"{name}: there are no values along dim {dim} of shape {x.shape}")
-    find = x.argmax if name == "argmax" else x.argmin
-    return untracked(name, find(axis if x.ndim else None, keepdims=keepdim), input, dim=axis, keepdim=keepdim)
+    if name == "argmax" and axis is not None and x.ndim and x.dtype == float32 and x.shape[axis] < _SHORT_ROW:
+        found = _ranked(x, axis, True, 1)
+        found = found if keepdim else found.squeeze(axis)
+    else:
+        found = (x.argmax if name == "argmax" else x.argmin)(axis if x.ndim else None, keepdims=keepdim)
+    return untracked(name, found, input, dim=axis, keepdim=keepdim)
 
 
 @numpy_names

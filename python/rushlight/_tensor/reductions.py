@@ -8,7 +8,7 @@ from rushlight import _fusion
 from rushlight._ops import reduce
 from rushlight._ops.chain import ADAPTIVE_AVG_POOL, Pool
 from rushlight._ops.numerics import OperandError
-from rushlight._tensor.dtypes import DType, as_dtype, float32
+from rushlight._tensor.dtypes import DType, as_dtype
 from rushlight._tensor.operands import (
     Dims,
     apply,
@@ -58,7 +58,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
     """The arithmetic mean of floats."""
     x = require_floating("mean", _in_dtype(input, dtype))
     op = _op(reduce.Mean, "mean", x, dim, keepdim)
-    if op.axes == (2, 3) and x.ndim == 4 and x.dtype == float32 and x.numel():
+    if op.axes == (2, 3) and x.ndim == 4 and x._recipe is not None and x.numel():
         pooled: Tensor = _fusion.pool(x, _GLOBAL_POOL)
         return pooled if keepdim else pooled.flatten(1)
     return apply(op, x)
