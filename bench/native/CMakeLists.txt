@@ -1,7 +1,8 @@
 find_package(benchmark REQUIRED)
 find_package(OpenBLAS CONFIG REQUIRED)
 
-add_executable(rushlight_bench main.cpp harness.cpp peak.cpp gemm.cpp conv.cpp chain.cpp streaming.cpp)
+add_executable(rushlight_bench main.cpp harness.cpp peak.cpp gemm.cpp conv.cpp chain.cpp streaming.cpp
+               arrays.cpp)
 target_include_directories(rushlight_bench SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
 target_link_libraries(rushlight_bench PRIVATE rushlight_core benchmark::benchmark ${OpenBLAS_LIBRARIES})
 set_source_files_properties(peak.cpp PROPERTIES COMPILE_DEFINITIONS "RL_EACH_SET=${each_set}")

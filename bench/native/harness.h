@@ -52,5 +52,6 @@ void add_gemm_cases();
 void add_conv_cases();
 void add_chain_cases();
 void add_streaming_cases();
+void add_array_cases();
 
 }  // namespace rl::bench

@@ -23,6 +23,7 @@ int main(int argc, char** argv) try {
   rl::bench::add_conv_cases();
   rl::bench::add_chain_cases();
   rl::bench::add_streaming_cases();
+  rl::bench::add_array_cases();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return 0;

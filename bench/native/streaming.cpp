@@ -37,7 +37,9 @@ void add_cross_entropy(Index rows, Index classes) {
     float* grad = work.output(rows * classes);
     std::vector<std::int64_t> labels(rows);
     for (Index row = 0; row < rows; ++row) labels[row] = row % classes;
-    return [=] { kernels().class_loss({.lines = {rows, classes}, .x = x, .labels = labels.data(), .grad = grad}); };
+    return [=] {
+      kernels().class_loss({.lines = {rows, classes}, .x = x, .labels = labels.data(), .grad = grad});
+    };
   });
 }
 

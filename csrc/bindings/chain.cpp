@@ -52,18 +52,23 @@ Dropout read_dropout(py::handle mask) {
 
 Sizes norm_shape(Index channels) { return {{Norm::kRows, Norm::row_length(channels)}, 2}; }
 
-// Batch norm of an (N, C, H, W) array from outside saves the change of layout, if its planes fill vectors.
-bool stays_planar(const Floats& source, const Stages& stages) {
-  const Pointwise& pointwise = stages.chain.pointwise;
-  return pointwise.norm && pointwise.residual == nullptr && !pointwise.dropout.active && !stages.pools() &&
-         !source.is(Layout::kChannelsLast) && source.is(Layout::kRowMajor) &&
+// Whether an (N, C, H, W) array from outside can do without the change of layout, and still fill vectors.
+bool stays_planar(const Floats& source, const Stages& stages, bool keep_winners) {
+  const Chain& chain = stages.chain;
+  if (source.is(Layout::kChannelsLast) || !source.is(Layout::kRowMajor) || source.shape().size() < 3)
+    return false;
+  if (stages.pools()) {
+    return chain.pooling.kind == Pooling::kMax && chain.pointwise.empty() && !keep_winners &&
+           source.shape().back() >= std::max(4 * kMostLanes, chain.pooling.columns.reach());
+  }
+  return chain.pointwise.norm && chain.pointwise.residual == nullptr && !chain.pointwise.dropout.active &&
          source.stride(1) >= 2 * kMostLanes;
 }
 
 py::tuple chain_forward(py::handle source_array, py::handle stage_tuple, bool keep_winners) {
   const Floats given = Floats::from(source_array);
   const Stages stages(stage_tuple, given.shape(), given.nearest_layout());
-  const bool planar = stays_planar(given, stages);
+  const bool planar = stays_planar(given, stages, keep_winners);
   const Layout layout = planar ? Layout::kRowMajor : stages.layout();
   const Floats source = given.as(layout);
   const Floats result = Floats::empty(stages.result_shape(), layout);

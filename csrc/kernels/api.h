@@ -115,7 +115,8 @@ struct ChainForward {
   Images source;             // dense, as all of these are
   Images result;             // may be the source if there is no pooling
   float* winners = nullptr;  // optional, shaped as the result: the source's value at each maximum
-  // With batch norm and an activation alone, both arrays may be (N, C, H, W) in memory instead.
+  // Both arrays are (N, C, H, W) in memory instead. The chain is then batch norm with an activation,
+  // or a maximum alone and with no `winners`.
   bool planar = false;
 };
 

@@ -96,7 +96,7 @@ def _run_sequence(recipe: Recipe) -> Array:
     while True:
         assert isinstance(recipe.layer, Convolution)
         layers.append(recipe.layer.arguments(recipe.stages()))
-        source = recipe.layer.x if recipe.feed is None else recipe.feed.known_value()
+        source: Any = recipe.layer.x if recipe.feed is None else recipe.feed.known_value()
         if source is not None or recipe.feed is None:
             return _native.conv_sequence(source, layers[::-1])
         recipe = recipe.feed.recipe

@@ -52,6 +52,15 @@ def test_max_pool(shape, window, ties, rng):
     check_pool("max_pool", x.round() if ties else x, rng, **window)
 
 
+@given(st.integers(1, 7), st.integers(64, 99), windows(dilation=pairs(1, 3)), generators)
+def test_max_pool_of_wide_planes(height, width, window, rng):
+    assume(fits((2, 3, height, width), window))
+    x = normal(rng, 2, 3, height, width)
+    x[rng.random(x.shape) < 0.01] = np.nan
+    expected = reference.max_pool(x, **window)[0]
+    np.testing.assert_array_equal(F.max_pool2d(x, **window).numpy(), expected)
+
+
 @given(
     shapes,
     windows(count_include_pad=st.booleans(), divisor_override=st.none() | st.integers(1, 7)),

@@ -3,7 +3,7 @@
 
 #include "kernels/arrays/elements.h"
 #include "kernels/entries.h"
-#include "kernels/tuning.h"
+#include "kernels/lines.h"
 #include "runtime/parallel.h"
 
 namespace rl::RL_ISA {
@@ -78,6 +78,38 @@ void sort_first(std::uint64_t* keys, Index count, Index wanted) {
   }
 }
 
+// Quadratic, but all in vectors and with no branch.
+std::uint64_t* sort_by_counting(const std::uint64_t* keys, std::uint64_t* sorted, Index count) {
+  for (Index i = 0; i < count; ++i) {
+    Index smaller = 0;
+    for (Index j = 0; j < round_up(count, kLanes); ++j) smaller += keys[j] < keys[i] ? 1 : 0;
+    sorted[smaller] = keys[i];
+  }
+  return sorted;
+}
+
+// Positions are floats here, and negative so that the first is the largest.
+void first_largest(const Rank& args) {
+  for_all_lines(
+      args.lines, {args.source, nullptr, nullptr}, Denormals::kKeep,
+      [&]<class Line>(const Line line, Index first, const LineArrays arrays) {
+        const Vec largest = line_largest(line, arrays.first);
+        Vec winner(-kInfinity);
+        Vec first_nan(-kInfinity);
+        line.for_each([&](Index i, auto lanes) {
+          const Vec value = load(arrays.first + i * line.stride, lanes);
+          const Vec position = Line::only_inside(-Line::positions(i), lanes, -kInfinity);
+          winner = xsimd::select(value == largest, xsimd::max(winner, position), winner);
+          first_nan = xsimd::select(xsimd::isnan(value), xsimd::max(first_nan, position), first_nan);
+        });
+        first_nan = Line::largest(first_nan);
+        float found[kLanes];
+        store(found, xsimd::max(xsimd::select(first_nan > -kInfinity, first_nan, Line::largest(winner)),
+                                Vec(1 - static_cast<float>(line.length))));
+        for (Index i = 0; i < line.width; ++i) args.result[first + i] = static_cast<Index>(-found[i]);
+      });
+}
+
 }  // namespace
 
 void take(const Take& args, const void* source, void* result) {
@@ -116,16 +148,24 @@ void take_backward(const Take& args, const float* grad, float* source_grad) {
 }
 
 void rank(const Rank& args) {
-  constexpr Index kMostInserted = 32;  // up to this many, insertion beats four passes over 256 counters
+  // Up to these sizes, insertion and counting beat four passes over 256 counters.
+  constexpr Index kMostInserted = 8;
+  constexpr Index kMostCounted = 8 * kLanes;
   const Lines lines = args.lines;
   if (args.count == 0) return;
+  if (args.count == 1 && args.descending && lines.length <= 1 << 24) {
+    first_largest(args);
+    return;
+  }
   const Pieces groups = Pieces::of(lines.outer * lines.inner, kSpan / 16 / lines.length);
-  parallel_for(groups.count(), lines.size() * std::min(2 + args.count, kMostInserted), [&](Index task) {
-    const Scratch<std::uint64_t> memory(2 * lines.length);
+  parallel_for(groups.count(), lines.size() * std::min<Index>(2 + args.count, 20), [&](Index task) {
+    const Scratch<std::uint64_t> memory(2 * lines.length + kLanes);
+    std::uint64_t* spare = memory.data() + lines.length + kLanes;
+    std::fill(spare - kLanes, spare, ~std::uint64_t{0});
     const std::uint32_t flip = args.descending ? ~0U : 0;
     for (Index number = groups[task].begin; number < groups[task].end; ++number) {
-      const Index line = number / lines.inner;
-      const Index column = number % lines.inner;
+      const Index line = lines.inner == 1 ? number : number / lines.inner;
+      const Index column = number - line * lines.inner;
       const float* values = args.source + line * lines.length * lines.inner + column;
       std::uint64_t* keys = memory.data();
       for (Index i = 0; i < lines.length; ++i)
@@ -133,7 +173,8 @@ void rank(const Rank& args) {
       if (args.count <= kMostInserted) {
         sort_first(keys, lines.length, args.count);
       } else {
-        keys = radix_sort(keys, keys + lines.length, lines.length);
+        keys = lines.length <= kMostCounted ? sort_by_counting(keys, spare, lines.length)
+                                            : radix_sort(keys, spare, lines.length);
       }
       std::int64_t* result = args.result + line * args.count * lines.inner + column;
       for (Index i = 0; i < args.count; ++i) result[i * lines.inner] = static_cast<std::uint32_t>(keys[i]);

@@ -69,8 +69,19 @@ void pooled_forward(const ChainForward& args) {
                });
 }
 
+void planar_max_pool(const ChainForward& args) {
+  const Images planes =
+      Images::dense(nullptr, args.result.count * args.result.channels, args.result.height, 1, 1);
+  const Bands bands(planes, args.source.height * args.source.width);
+  parallel_for(bands.count(), 3 * stream_cycles(args.source.size()) + args.result.size(), [&](Index task) {
+    for (Index plane = bands.images(task).begin; plane < bands.images(task).end; ++plane) {
+      max_pool_plane(args.chain.pooling, args.source, args.result, plane, bands.rows(task));
+    }
+  });
+}
+
 // Each plane is a run of one channel.
-void planar_forward(const ChainForward& args) {
+void planar_norm(const ChainForward& args) {
   const Images& source = args.source;
   const Index plane = source.height * source.width;
   const Pieces planes = Pieces::of(source.count * source.channels, kSpan / plane);
@@ -247,11 +258,11 @@ class Backward {
 void chain_forward(const ChainForward& args) {
   if (args.result.size() == 0) return;
   if (args.chain.pooling.kind != Pooling::kNone) {
-    pooled_forward(args);
+    (args.planar ? planar_max_pool : pooled_forward)(args);
     return;
   }
   if (args.planar) {
-    planar_forward(args);
+    planar_norm(args);
     return;
   }
   const Pointwise& stages = args.chain.pointwise;

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "kernels/simd.h"
+#include "kernels/chain/channels.h"
 
 namespace rl::RL_ISA {
 namespace {
@@ -38,7 +38,54 @@ RL_INLINE void with_counts(const Window& row, const Window& column, Body body) {
   }
 }
 
+// Adds `factor * pixel` to `count` adjacent pixels, in whole vectors whatever the number of channels.
+void add_to_each_pixel(const float* pixel, Index channels, float factor, Index count, float* target) {
+  const Scratch<> repeated(channels + kLanes);
+  for (Index c = 0; c < channels + kLanes; ++c)
+    repeated[c] = c < channels ? pixel[c] * factor : repeated[c - channels];
+  Cursor channel(channels);
+  for_each_vector(count * channels, [&](Index i, auto lanes) {
+    store(target + i, load(target + i, lanes) + load(repeated.data() + channel.next()), lanes);
+  });
+}
+
+RL_INLINE Vec larger_or_nan(Vec best, Vec value) {
+  return xsimd::select((value > best) | xsimd::isnan(value), value, best);
+}
+
 }  // namespace
+
+void max_pool_plane(const Pooling& pooling, const Images& source, const Images& result, Index plane,
+                    Range rows) {
+  constexpr float kNothing = -std::numeric_limits<float>::infinity();
+  const Axis down = pooling.rows;
+  const Axis across = pooling.columns;
+  const Index starts = (result.width - 1) * across.stride + 1;
+  const Index length = std::max(starts + across.reach(), across.padding + source.width) + kLanes;
+  const Scratch<> memory(length);
+  float* const line = memory.data();
+  for (Index y = rows.begin; y < rows.end; ++y) {
+    const Index top = y * down.stride - down.padding;
+    const Range taps = down.taps_inside(top, source.height);
+    const float* image = source.data + plane * source.height * source.width;
+    std::fill_n(line, across.padding, kNothing);
+    for_each_vector(source.width, [&](Index x, auto lanes) {
+      Vec best(kNothing);
+      for (Index i = taps.begin; i < taps.end; ++i)
+        best = larger_or_nan(best, load(image + (top + i * down.dilation) * source.width + x, lanes));
+      store(line + across.padding + x, best);
+    });
+    std::fill(line + across.padding + source.width, line + length, kNothing);
+    float* to = result.data + (plane * result.height + y) * result.width;
+    for_each_vector(starts, [&](Index x, auto lanes) {
+      Vec best = load(line + x);
+      for (Index j = 1; j < across.kernel; ++j)
+        best = larger_or_nan(best, load(line + x + j * across.dilation));
+      store((across.stride == 1 ? to : line) + x, best, lanes);
+    });
+    for (Index x = 0; across.stride > 1 && x < result.width; ++x) to[x] = line[x * across.stride];
+  }
+}
 
 PoolingWindows::PoolingWindows(const Pooling& pooling, const Images& source, const Images& result)
     : pooling_(pooling), source_(source), result_(result), rows_(result.height), columns_(result.width) {
@@ -196,6 +243,11 @@ RL_FLATTEN void PoolingWindows::spread_evenly(const float* grad, Range rows, flo
     for (Index x = 0; x < result_.width; ++x) {
       const Window column = columns_[x];
       const float factor = share(row, column);
+      if (channels % kLanes != 0 && column.count >= kLanes) {
+        add_to_each_pixel(grad + result_.offset(0, y, x), channels, factor, column.count,
+                          given.data() + column.first * channels);
+        continue;
+      }
       for_each_vector(channels, [&](Index c, auto lanes) {
         const Vec part = load(grad + result_.offset(0, y, x) + c, lanes) * factor;
         float* target = given.data() + column.first * channels + c;

@@ -12,6 +12,11 @@ struct Window {
   Index weight;  // what an average divides by, along this axis
 };
 
+// The maxima in some result rows of one plane, with both arrays (N, C, H, W) in memory. The lanes run
+// along a row, over the windows at every column, of which the stride then keeps some.
+void max_pool_plane(const Pooling& pooling, const Images& source, const Images& result, Index plane,
+                    Range rows);
+
 class PoolingWindows {
  public:
   PoolingWindows(const Pooling& pooling, const Images& source, const Images& result);

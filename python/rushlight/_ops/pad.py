@@ -15,7 +15,7 @@ def _pad(array: Array, amounts: Sequence[tuple[int, int]], value: float) -> Arra
         covered.append(slice(before if before > 0 else 0, size + before))
     only_crops = max(map(max, amounts), default=0) <= 0
     if only_crops:
-        return copy(array[*kept, ...])
+        return copy(array[tuple(kept)] if kept else array)
     result = filled(tuple(shape), value, array.dtype, array)
     assign(result[tuple(covered)], array[tuple(kept)])
     return result

@@ -180,7 +180,7 @@ class Join(Op):
             assign(part, array)
         return result
 
-    def _parts(self, whole: Array) -> list[Array]:
+    def _parts(self, whole: Any) -> list[Array]:
         before = (slice(None),) * self.axis
         if self.name == "stack":
             return [whole[*before, index, ...] for index in range(len(self.shapes))]

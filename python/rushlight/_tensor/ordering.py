@@ -10,6 +10,7 @@ import numpy as np
 from rushlight import _native
 from rushlight._autograd.variable import Variable
 from rushlight._ops.base import Array
+from rushlight._ops.formula import evaluate
 from rushlight._ops.index import Along, Take
 from rushlight._ops.numerics import OperandError
 from rushlight._tensor.arithmetic import maximum, minimum
@@ -34,9 +35,6 @@ __all__ = [
     "unique",
 ]
 
-# On shorter rows, NumPy's argmax spends most of its time between them.
-_SHORT_ROW = 32
-
 
 class Found(NamedTuple):
     """Values, and their positions along a dimension."""
@@ -59,8 +57,8 @@ def _position(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tenso
     axis = None if dim is None else axis_of(name, dim, x.ndim)
     if (x.size if axis is None or not x.ndim else x.shape[axis]) == 0:
         raise OperandError(f"{name}: there are no values along dim {dim} of shape {x.shape}")
-    if name == "argmax" and axis is not None and x.ndim and x.dtype == float32 and x.shape[axis] < _SHORT_ROW:
-        found = _ranked(x, axis, True, 1)
+    if axis is not None and x.ndim > 1 and x.dtype == float32:
+        found = _ranked(x if name == "argmax" else evaluate(np.negative, (x,)), axis, True, 1)
         found = found if keepdim else found.squeeze(axis)
     else:
         found = (x.argmax if name == "argmax" else x.argmin)(axis if x.ndim else None, keepdims=keepdim)

@@ -1,0 +1,139 @@
+// Visiting the lines along one axis of an array with full vectors, however short they are.
+#pragma once
+
+#include <limits>
+
+#include "kernels/array_api.h"
+#include "kernels/transpose.h"
+#include "kernels/tuning.h"
+#include "runtime/parallel.h"
+#include "runtime/pool.h"
+
+namespace rl::RL_ISA {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// One line, with the lanes along it. What belongs to the line stands in every lane.
+struct OneLine {
+  static constexpr Index width = 1;
+  static constexpr Index stride = 1;
+  Index length;
+
+  // Calls `visit(position, lanes)`; the vector lies at `position * stride`.
+  template <class Visit>
+  RL_INLINE void for_each(Visit visit) const {
+    for_each_vector(length, visit);
+  }
+  static RL_INLINE Vec per_position(const float* values, Index lanes) { return load(values, lanes); }
+  static RL_INLINE Vec positions(Index first) {
+    return xsimd::to_float(xsimd::bitwise_cast<std::int32_t>(lane_numbers())) + static_cast<float>(first);
+  }
+  static RL_INLINE Vec per_line(const float* values) { return {*values}; }
+  static RL_INLINE Vec only_inside(Vec values, Index lanes, float rest) {
+    return keep_first(values, lanes, rest);
+  }
+  static RL_INLINE Vec sum(Vec partial) { return {xsimd::reduce_add(partial)}; }
+  static RL_INLINE Vec largest(Vec partial) { return {xsimd::reduce_max(partial)}; }
+};
+
+// `width` lines side by side, one in each lane.
+struct LineBundle {
+  Index width;
+  Index stride;
+  Index length;
+
+  template <class Visit>
+  RL_INLINE void for_each(Visit visit) const {
+    for (Index i = 0; i < length; ++i) visit(i, width);
+  }
+  static RL_INLINE Vec per_position(const float* values, Index) { return {*values}; }
+  static RL_INLINE Vec positions(Index first) { return {static_cast<float>(first)}; }
+  static RL_INLINE Vec per_line(const float* values) { return load(values); }
+  static RL_INLINE Vec only_inside(Vec values, Index, float) { return values; }
+  static RL_INLINE Vec sum(Vec partial) { return partial; }
+  static RL_INLINE Vec largest(Vec partial) { return partial; }
+};
+
+// The sum of `term(position, lanes)` along each line. Short runs keep the rounding of a long line small.
+template <class Line, class Term>
+RL_INLINE Vec line_sum(const Line& line, Term term) {
+  constexpr Index kRun = 64;
+  Vec total(0.0F);
+  Vec run(0.0F);
+  Index terms = 0;
+  line.for_each([&](Index i, auto lanes) {
+    run += Line::only_inside(term(i, lanes), lanes, 0);
+    if (++terms % kRun == 0) total += std::exchange(run, Vec(0.0F));
+  });
+  return Line::sum(total + run);
+}
+
+// The largest of each line. With a NaN, it is any of the line's values.
+template <class Line>
+RL_INLINE Vec line_largest(const Line& line, const float* x) {
+  Vec best(-kInfinity);
+  line.for_each([&](Index i, auto lanes) {
+    best = xsimd::max(best, Line::only_inside(load(x + i * line.stride, lanes), lanes, -kInfinity));
+  });
+  return Line::largest(best);
+}
+
+// Arrays of one shape; the last two may be null.
+struct LineArrays {
+  const float* first;
+  const float* second;
+  float* result;
+
+  [[nodiscard]] LineArrays from(Index offset) const {
+    return {first + offset, second != nullptr ? second + offset : nullptr,
+            result != nullptr ? result + offset : nullptr};
+  }
+};
+
+inline Index line_cycles(const Lines& lines) {
+  return 20 * lines.size() / kLanes + 8 * lines.outer * lines.inner;
+}
+inline Pieces line_pieces(const Lines& lines) {
+  return Pieces::of(lines.outer * lines.inner, kSpan / 8 / std::max<Index>(lines.length, 1),
+                    lines.inner > 1 || lines.length <= kShortLine ? kLanes : 1);
+}
+
+// Calls `body(line, number of its first line, arrays from there on)` so that these lines are covered.
+template <class Body>
+RL_INLINE void for_each_line(const Lines& lines, Range numbers, const LineArrays& arrays, Body body) {
+  const Index length = lines.length;
+  if (lines.inner == 1 && length > kShortLine) {
+    for (Index i = numbers.begin; i < numbers.end; ++i) body(OneLine{length}, i, arrays.from(i * length));
+    return;
+  }
+  // Short rows are turned, so that they too stand side by side.
+  const bool turns = lines.inner == 1;
+  const Scratch<> memory(turns ? 3 * length * kLanes : 0);
+  float* const turned = memory.data();
+  for (Index i = numbers.begin, width = 0; i < numbers.end; i += width) {
+    const Index column = turns ? 0 : i % lines.inner;
+    width = std::min({kLanes, numbers.end - i, turns ? kLanes : lines.inner - column});
+    const LineArrays own = arrays.from((i - column) * length + column);
+    const auto turn = [&](const float* rows, Index place) -> const float* {
+      if (rows == nullptr) return nullptr;
+      transpose_into({rows, width, length, length}, turned + place * length * kLanes, kLanes);
+      return turned + place * length * kLanes;
+    };
+    body(LineBundle{width, turns ? kLanes : lines.inner, length}, i,
+         turns ? LineArrays{turn(own.first, 1), turn(own.second, 2), own.result != nullptr ? turned : nullptr}
+               : own);
+    if (turns && own.result != nullptr) transpose_into({turned, length, width, kLanes}, own.result, length);
+  }
+}
+
+template <class Body>
+void for_all_lines(const Lines& lines, const LineArrays& arrays, Denormals::Mode mode, Body body) {
+  if (lines.size() == 0) return;
+  const Pieces pieces = line_pieces(lines);
+  parallel_for(pieces.count(), line_cycles(lines), [&](Index task) RL_FLATTEN {
+    const Denormals denormals(mode);
+    for_each_line(lines, pieces[task], arrays, body);
+  });
+}
+
+}  // namespace rl::RL_ISA
