@@ -275,7 +275,8 @@ def _array(data: Array, entry: dict[str, Any]) -> Array:
 
 def _read(path: FilePath, shown: str) -> Any:
     with _opened(path, shown) as (file, entries, header):
-        data = np.fromfile(file, np.uint8)
+        data = np.empty(os.fstat(file.fileno()).st_size - file.tell(), np.uint8)
+        data = data[: file.readinto(data.data)]
     arrays: dict[str, Array] = {}
     for name, entry in entries.items():
         try:
