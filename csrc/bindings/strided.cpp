@@ -180,9 +180,8 @@ py::object evaluate(const Program& program, const py::tuple& operands, py::handl
   const auto model = std::ranges::find_if(arrays, [&](const py::array& array) {
     return same(shape_of(array), shape) && std::ranges::count(Shape(array.strides(), rank), 0) == 0;
   });
-  const py::array result =
-      empty_array(shape, program.elements.back(),
-                  model == arrays.end() ? AxisOrder::row_major(rank) : AxisOrder::of(*model));
+  py::array result = empty_array(shape, program.elements.back(),
+                                 model == arrays.end() ? AxisOrder::row_major(rank) : AxisOrder::of(*model));
   evaluate_into(result, arrays, program.steps, program.cycles);
   return result;
 }

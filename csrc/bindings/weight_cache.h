@@ -20,7 +20,7 @@ class WeightCache {
     for (py::ssize_t axis = 0; axis < array.ndim(); ++axis)
       identity.axes.at(axis) = {array.shape()[axis], array.strides()[axis]};
     if (!self.forms_ || self.identity_ != identity) {
-      self.identity_ = identity;
+      self.identity_ = std::move(identity);
       self.forms_ = std::make_shared<WeightForms>();
     }
     return self.forms_;

@@ -90,7 +90,7 @@ class Crowding {
 
 thread_local std::optional<int> own_openmp_limit;  // OpenMP keeps its limit per thread
 thread_local bool inside_task = false;
-constinit thread_local Crowding crowding;
+constinit thread_local Crowding crowding;  // NOLINT(bugprone-throwing-static-initialization): it is constant
 
 struct InsideTask {
   bool outer = std::exchange(inside_task, true);

@@ -215,7 +215,11 @@ struct ScratchStack {
   ~ScratchStack() { system_free(memory, kHugePage); }
 };
 
-thread_local ScratchStack scratch;
+// Made on a thread's first use, where a failure to allocate can be caught.
+ScratchStack& own_scratch() {
+  thread_local ScratchStack stack;
+  return stack;
+}
 
 }  // namespace
 
@@ -234,14 +238,14 @@ void pool_release(void* memory) noexcept {
 PoolStatistics pool_statistics() { return Pool::instance().statistics(); }
 
 void* scratch_push(Index bytes) {
-  ScratchStack& stack = scratch;
+  ScratchStack& stack = own_scratch();
   if (bytes < 0 || bytes > kScratchBytes - stack.used - 2 * kLine) return pool_acquire(bytes);
   return hand_out(stack.memory + std::exchange(stack.used, stack.used + round_up(bytes, kLine) + kLine),
                   bytes);
 }
 
 void scratch_pop(void* memory) noexcept {
-  ScratchStack& stack = scratch;
+  ScratchStack& stack = own_scratch();
   const auto offset =
       reinterpret_cast<std::uintptr_t>(memory) - reinterpret_cast<std::uintptr_t>(stack.memory);
   if (offset >= kScratchBytes) {

@@ -7,22 +7,20 @@ import math
 import os
 import shutil
 import tempfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
 from rushlight._autograd.variable import wrap
+from rushlight._files import FilePath, replacing
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor
 
 __all__ = ["FORMAT_VERSION", "load", "read_metadata", "save"]
-
-FilePath: TypeAlias = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 64
@@ -92,48 +90,6 @@ def read_metadata(path: FilePath) -> dict[str, str]:
         return {key: text for key, text in header.items() if not key.startswith(_RESERVED)}
 
 
-def check_writable(path: FilePath) -> str:
-    """The file that writing to `path` replaces, with links followed. Raises if there can be none."""
-    target = os.path.realpath(path)
-    folder, exists = os.path.dirname(target), os.path.exists(target)
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(f"cannot write {path}: the folder {folder} does not exist")
-    if exists and not os.path.isfile(target):
-        kind = IsADirectoryError if os.path.isdir(target) else OSError
-        raise kind(f"cannot write {path}: it is not a file")
-    if not os.access(folder, os.W_OK) or (exists and not os.access(target, os.W_OK)):
-        raise PermissionError(f"cannot write {path}: it or its folder is read-only")
-    return target
-
-
-@contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """A new file to fill, which takes the place of `path` in one step if the block succeeds."""
-    target = check_writable(path)
-    folder, name = os.path.split(target)
-    draft = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")  # short, as names have a limit
-    try:
-        with open(draft, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except BaseException as error:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
-            error.filename = os.fspath(path)
-        raise
-    with suppress(OSError):  # not every system can sync a folder, and the file is in place
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 def _reserve(file: IO[bytes], size: int) -> None:
     """A file system fills blocks that it has set aside in one piece faster than it grows a file."""
     if hasattr(os, "posix_fallocate"):
@@ -160,10 +116,12 @@ def _laid_out(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> list[
 
 
 def _checksum(structure: str, arrays: Mapping[str, Array]) -> str:
-    crc = zlib.crc32(structure.encode())
+    from zlib_ng.zlib_ng import crc32  # ten times as fast as zlib's, which would take most of a load
+
+    crc = crc32(structure.encode())
     for _, array in sorted(arrays.items()):
-        crc = zlib.crc32(f"{array.dtype.str[1:]}{list(array.shape)}".encode(), crc)
-        crc = zlib.crc32(array.reshape(-1).data, crc)
+        crc = crc32(f"{array.dtype.str[1:]}{list(array.shape)}".encode(), crc)
+        crc = crc32(array.reshape(-1).data, crc)
     return f"{crc:08x}"
 
 

@@ -215,7 +215,7 @@ void evaluate(const Formula& formula) {
   count_moves(formula.result);
   std::ranges::for_each(formula.inputs, count_moves);
   const Index shares =
-      threads_for(cycles) == 1 ? 1 : std::max<Index>(2 * threads_for(cycles), size / (4 * kSpan));
+      threads_for(cycles) == 1 ? 1 : std::max<Index>(Index{2} * threads_for(cycles), size / (4 * kSpan));
   const Pieces spans = Pieces::into(size, shares, 4 * kMostLanes);
   parallel_for(spans.count(), cycles, [&](Index task) {
     const Denormals kept(Denormals::kKeep);

@@ -1,4 +1,5 @@
 // Sums, extremes and running sums along one axis. The loops are plain, for the compiler to vectorise.
+#include <cmath>
 #include <limits>
 
 #include "kernels/arrays/elements.h"
@@ -24,7 +25,7 @@ struct Rule {
 
   static RL_INLINE Total merge(Total total, Total value) {
     if constexpr (kAdds) return total + value;
-    return ((Kind == Reduce::kLargest ? value > total : value < total) | (value != value)) ? value : total;
+    return ((Kind == Reduce::kLargest ? value > total : value < total) | std::isnan(value)) ? value : total;
   }
   static RL_INLINE Total add(Total total, Total value) {
     return merge(total, Kind == Reduce::kSumOfSquares ? value * value : value);

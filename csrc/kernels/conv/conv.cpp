@@ -168,7 +168,7 @@ void conv_forward(std::span<const ConvForward> layers) {
     return;
   }
   // A few images at a time go through all layers and their pooling, so that nothing between leaves the cache.
-  Index largest = 0;
+  Index largest = 1;
   Index fewest_pixels = kSpan;
   Index cycles = 0;
   for (const ConvForward& layer : layers) {

@@ -18,7 +18,7 @@ struct ToomCook {
   static constexpr bool kHasZero = kPoints % 2 == 0;
   static_assert(kPairs <= 2);
 
-  static constexpr float power(int pair, int exponent) {
+  static constexpr float power(Index pair, int exponent) {
     const float point = kPairs == 1 ? 1.0F : (pair == 0 ? 0.625F : 1.5F);
     float result = 1;
     for (int i = 0; i < exponent; ++i) result *= point;
@@ -49,10 +49,10 @@ struct ToomCook {
         return xsimd::fma(v[0], Vec(power(0, 2) * power(1, 2)),
                           xsimd::fnma(v[2], Vec(power(0, 2) + power(1, 2)), v[4]));
       }
-      return kPairs == 1 ? v[2 * kPairs] - v[0] : v[0];
+      return kPairs == 1 ? v[2] - v[0] : v[0];
     };
     RL_UNROLL
-    for (int pair = 0; pair < kPairs; ++pair) {
+    for (Index pair = 0; pair < kPairs; ++pair) {
       Vec low = rest[0];
       Vec high = rest[1];
       if constexpr (kPairs == 2) {
@@ -70,7 +70,7 @@ struct ToomCook {
   template <int Count>
   static RL_INLINE void evaluate(const Vec* values, Vec* points) {
     RL_UNROLL
-    for (int pair = 0; pair < kPairs; ++pair) {
+    for (Index pair = 0; pair < kPairs; ++pair) {
       Vec parts[] = {values[0], values[std::min(1, Count - 1)]};  // even powers, and odd ones over p
       RL_UNROLL
       for (int i = 2; i < Count; ++i)
@@ -88,7 +88,7 @@ struct ToomCook {
     values[0] = points[0];  // all there is to F(1, 1)
     RL_UNROLL
     for (int i = 0; i < Count && kPairs > 0; ++i) {
-      const auto combined = [&](int pair) {
+      const auto combined = [&](Index pair) {
         return i % 2 == 0 ? points[2 * pair] + points[2 * pair + 1] : points[2 * pair] - points[2 * pair + 1];
       };
       const bool has_end = i == Count - 1 || (i == 0 && kHasZero);

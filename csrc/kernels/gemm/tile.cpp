@@ -63,7 +63,7 @@ void multiply_rows(const Product& p) {
       for (Lookahead& stream : *p.ahead) stream.step();
     }
     const Index left = p.rows - row;
-    if (2 * left >= 3 * kRows) {
+    if (2 * left >= Index{3} * kRows) {
       multiply_tile<kRows, Vectors, Lanewise>(p, row);
       row += kRows;
       continue;

@@ -6,11 +6,11 @@ import os
 import time
 from pathlib import Path
 
+from rushlight._files import check_writable
 from rushlight._random import manual_seed
 from rushlight.cli import _data
 from rushlight.cli._recipes import Outcome, from_pretrained, from_scratch
 from rushlight.cli._text import accuracy, confusion_matrix, printable
-from rushlight.serialization import check_writable
 from rushlight.training import predict
 
 RESNET_SIZE, RESNET_CROP = 224, 0.875  # how ImageNet networks are usually shown a photo

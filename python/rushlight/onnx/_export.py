@@ -8,13 +8,13 @@ import numpy as np
 
 from rushlight import nn
 from rushlight._extras import require
+from rushlight._files import FilePath, check_writable, replacing
 from rushlight._ops.base import Array
 from rushlight._random import private_stream
 from rushlight.onnx import _arithmetic, _layers, _rearranging
 from rushlight.onnx._batch import generalise
 from rushlight.onnx._graph import Graph
 from rushlight.onnx._values import ExportError
-from rushlight.serialization import FilePath, check_writable, replacing
 from rushlight.training._checks import check_model
 from rushlight.training._data import as_array
 from rushlight.training._modes import evaluating

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 from rushlight import nn
 from rushlight._autograd.variable import wrap
+from rushlight._files import FilePath, check_writable
 from rushlight._tensor import Tensor
 from rushlight.optim import Optimizer
 from rushlight.optim.lr_scheduler import LRScheduler
-from rushlight.serialization import FilePath, check_writable, load, save
+from rushlight.serialization import load, save
 from rushlight.training._communicator import Communicator
 from rushlight.training._data import all_finite
 from rushlight.training._history import History

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight import _random, nn
-from rushlight.serialization import FilePath
+from rushlight._files import FilePath
 from rushlight.training._checks import check_model, checked_count
 from rushlight.training._data import Rows
 from rushlight.training._fit import OptimizerLike, make_optimizer

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rushlight import _random, nn
+from rushlight._files import FilePath
 from rushlight._ops.base import Array
 from rushlight.optim import Adam, Optimizer
 from rushlight.optim.lr_scheduler import LRScheduler, OneCycleLR
-from rushlight.serialization import FilePath
 from rushlight.training import _checkpoint, _communicator
 from rushlight.training._augment import Transform, fused
 from rushlight.training._checkpoint import Run, describe, first_difference

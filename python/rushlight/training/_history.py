@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rushlight._extras import require
-from rushlight.serialization import FilePath, replacing
+from rushlight._files import FilePath, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

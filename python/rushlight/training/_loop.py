@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rushlight import _native, _random
+from rushlight._files import FilePath
 from rushlight._ops.base import Array
 from rushlight.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
-from rushlight.serialization import FilePath
 from rushlight.training._checkpoint import Run
 from rushlight.training._data import Rows
 from rushlight.training._modes import training

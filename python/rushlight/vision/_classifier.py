@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight import _random, models, nn
+from rushlight._files import FilePath
 from rushlight._ops.base import Array
 from rushlight._tensor import Tensor, as_input
-from rushlight.serialization import FilePath, load, read_metadata, save
+from rushlight.serialization import load, read_metadata, save
 from rushlight.training import predict
 from rushlight.vision._folder import find_images
 from rushlight.vision._read import Size, as_pair, checked_crop, read_pixels, to_images

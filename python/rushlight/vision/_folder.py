@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from rushlight._files import FilePath
 from rushlight._ops.base import Array
-from rushlight.serialization import FilePath
 from rushlight.utils.data import Dataset
 from rushlight.vision._read import FORMATS, Size, as_pair, checked_crop, read_pixels, to_images
 

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from rushlight import _native
+from rushlight._files import FilePath
 from rushlight._ops.base import Array
-from rushlight.serialization import FilePath
 
 Size: TypeAlias = int | Sequence[int]
 
