@@ -18,8 +18,10 @@ std::size_t axis_at(std::size_t position, std::size_t count, Layout layout) {
 }
 
 bool is_float32(py::handle value) {
-  return py::isinstance<py::array_t<float>>(value) &&
-         (py::reinterpret_borrow<py::array>(value).flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
+  if (!py::isinstance<py::array>(value)) return false;
+  const auto array = py::reinterpret_borrow<py::array>(value);
+  return element_of(array.dtype()) == Element::kFloat32 &&
+         (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0;
 }
 
 py::array tracked_view(py::handle value) {
@@ -108,14 +110,14 @@ Floats Floats::shaped(py::handle value, Shape shape, const char* what, Layout la
 
 Floats Floats::empty(Shape shape, Layout layout) {
   if (room_for(shape) > 0x1p60) throw std::bad_alloc();
-  std::vector<py::ssize_t> strides(shape.size());
+  const Scratch<py::ssize_t> strides(std::ssize(shape));
   py::ssize_t bytes = sizeof(float);
   for (std::size_t i = 0; i < shape.size(); ++i) {
     const std::size_t axis = axis_at(i, shape.size(), layout);
-    strides[axis] = bytes;
+    strides[static_cast<Index>(axis)] = bytes;
     bytes *= shape[axis];
   }
-  return Floats(pooled_array(py::dtype::of<float>(), shape, std::move(strides), bytes));
+  return Floats(pooled_array(py::dtype::of<float>(), shape, strides.data(), bytes));
 }
 
 bool Floats::is(Layout layout) const {
@@ -143,11 +145,18 @@ void Updated::write_back() const {
   if (!values_.object().is(target_)) target_[py::ellipsis()] = values_.object();
 }
 
-py::array pooled_array(const py::dtype& dtype, Shape shape, std::vector<py::ssize_t> strides, Index bytes) {
+py::array pooled_array(py::dtype dtype, Shape shape, const py::ssize_t* strides, Index bytes) {
   void* memory = pool_acquire(bytes);
-  const py::capsule owner(memory, nullptr,
-                          [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
-  return {dtype, shape, std::move(strides), memory, owner};
+  py::capsule owner(memory, nullptr,
+                    [](PyObject* capsule) { pool_release(PyCapsule_GetPointer(capsule, nullptr)); });
+  // py::array's own constructor copies the shape and the strides to the heap first.
+  const auto& api = py::detail::npy_api::get();
+  auto array = py::reinterpret_steal<py::array>(api.PyArray_NewFromDescr_(
+      api.PyArray_Type_, dtype.release().ptr(), static_cast<int>(shape.size()), shape.data(), strides, memory,
+      py::detail::npy_api::NPY_ARRAY_WRITEABLE_, nullptr));
+  if (!array || api.PyArray_SetBaseObject_(array.ptr(), owner.release().ptr()) != 0)
+    throw py::error_already_set();
+  return array;
 }
 
 py::array as_array(py::handle value) {

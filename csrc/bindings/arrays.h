@@ -103,7 +103,7 @@ class Updated {
 };
 
 // An array over `bytes` from the pool, which get back there when it dies.
-py::array pooled_array(const py::dtype& dtype, Shape shape, std::vector<py::ssize_t> strides, Index bytes);
+py::array pooled_array(py::dtype dtype, Shape shape, const py::ssize_t* strides, Index bytes);
 
 py::array as_array(py::handle value);
 // Any integers or booleans as a dense int64 array; `what` names them in the error.

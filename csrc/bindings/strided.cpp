@@ -231,13 +231,13 @@ bool is_plain(const py::array& array) {
 
 py::array empty_array(Shape shape, Element element, const AxisOrder& order) {
   if (room_for(shape) > 0x1p59) throw std::bad_alloc();
-  std::vector<py::ssize_t> strides(shape.size());
+  std::array<py::ssize_t, kMostAxes> strides{};
   py::ssize_t bytes = size_of(element);
   for (const int axis : std::span(order.axes.data(), order.count)) {
     strides[axis] = bytes;
     bytes *= shape[axis];
   }
-  return pooled_array(dtype_of(element), shape, std::move(strides), bytes);
+  return pooled_array(dtype_of(element), shape, strides.data(), bytes);
 }
 
 void copy_array(const py::array& from, const py::array& to) {

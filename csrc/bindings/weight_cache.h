@@ -11,8 +11,9 @@ class WeightCache {
  public:
   static std::shared_ptr<WeightForms> forms_of(py::handle cache, py::handle weight, const Conv& conv) {
     if (cache.is_none()) return nullptr;
-    if (!py::isinstance<WeightCache>(cache)) throw py::type_error("expected a WeightCache or None");
-    auto& self = cache.cast<WeightCache&>();
+    py::detail::make_caster<WeightCache> caster;
+    if (!caster.load(cache, false)) throw py::type_error("expected a WeightCache or None");
+    WeightCache& self = caster;
     const py::array array = as_array(weight);
     Identity identity{&kernels(),  array.data(),     array.dtype().num(),
                       conv.groups, conv.rows.stride, conv.columns.stride,

@@ -94,6 +94,14 @@ RL_INLINE Vec keep_first(Vec value, Index lanes, float rest = 0) {
 // The bits of a magnitude order as it does, with infinity and NaN above all.
 RL_INLINE SignedBits magnitude(Vec value) { return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(value)); }
 
+// A value that is used several times. Compilers would rather load it again for each use.
+RL_INLINE Vec in_register(Vec value) {
+#if !defined(_MSC_VER) && XSIMD_WITH_AVX2
+  asm("" : "+v"(value.data));
+#endif
+  return value;
+}
+
 // Into the level-2 cache.
 RL_INLINE void prefetch([[maybe_unused]] const float* address) {
 #ifndef _MSC_VER

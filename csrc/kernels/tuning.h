@@ -61,6 +61,7 @@ constexpr Index kFewestPixels = 96;
 // The same for Winograd's transformed input and products.
 constexpr Index kWinogradBlockFloats = 48 << 10;
 constexpr Index kFewestTiles = 36;
+constexpr Index kFewestCachedTiles = 8;  // where the weights stay in cache: one register tile
 
 // A task of the weight gradient covers at most this many input and output channels.
 constexpr Index kGradientChannels = 128;

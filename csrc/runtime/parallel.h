@@ -11,7 +11,7 @@ int thread_count();
 void set_thread_count(int count);
 
 // Work of fewer estimated cycles stays on the calling thread, since waking another costs about this.
-constexpr Index kSmallestParallelWork = 12'000;
+constexpr Index kSmallestParallelWork = 20'000;
 
 // How many threads `parallel_for` would use for this much work. It may decide how *outputs* are
 // shared out, but never how a sum is cut: that would change bits with the thread count.

@@ -2,7 +2,7 @@ cimport cython
 from rushlight._autograd.modes cimport Modes, current
 from rushlight._autograd.storage cimport Storage, register_pending
 from rushlight._autograd.tape cimport Node
-from rushlight._autograd.variable cimport Deferred, Variable
+from rushlight._autograd.variable cimport Deferred, Variable, edge_of, shape_of, spawn, value_of
 from rushlight._ops.chain cimport Chain
 from rushlight._ops.weighted cimport Convolution, Linear, Weighted
 
@@ -46,10 +46,8 @@ cdef class RunningNorm:
 @cython.locals(mean=Variable, tensor=Variable, known=RunningNorm)
 cdef _running_norm(tuple shape, tuple tensors, eps)
 
-cdef _value_of(Variable tensor)
-
 @cython.locals(storage=Storage)
-cdef Variable _defer(Variable like, Recipe recipe, Node node, Modes modes)
+cdef Variable _defer(Recipe recipe, Node node, Modes modes)
 
 @cython.locals(node=Node)
 cdef Variable _weighted(Weighted layer, Variable x, Variable weight, Variable bias, tuple shape, Storage x_storage, Feed feed, Modes modes)

@@ -15,7 +15,7 @@ from rushlight import _native
 from rushlight._autograd.modes import Modes, Step, current
 from rushlight._autograd.storage import Storage, register_pending
 from rushlight._autograd.tape import Node
-from rushlight._autograd.variable import Deferred, Variable
+from rushlight._autograd.variable import Deferred, Variable, edge_of, shape_of, spawn, value_of
 from rushlight._ops.base import Array
 from rushlight._ops.chain import (
     ACTIVATIONS,
@@ -87,7 +87,7 @@ class Feed:
         """The result if it exists, or if someone still holds its tensor and so may want it too."""
         tensor: Variable | None = self.tensor()
         if tensor is not None and tensor._recipe is self.recipe:
-            tensor._value()
+            value_of(tensor)
         return self.recipe.result
 
 
@@ -148,13 +148,9 @@ class ChainNode(Node):
         self.guards = []
 
 
-def _value_of(tensor: Variable | None) -> Any:
-    return None if tensor is None else tensor._value()
-
-
-def _defer(like: Variable, recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
+def _defer(recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
     """The tensor that `recipe` describes, computed now only if it cannot wait."""
-    result = like._spawn(None, Storage(), node)
+    result = spawn(None, Storage(), node)
     result._recipe = recipe
     recipe.tracked = node is not None
     can_wait = modes.steps is None
@@ -165,7 +161,7 @@ def _defer(like: Variable, recipe: Recipe, node: Node | None, modes: Modes) -> V
     if can_wait:
         register_pending(result)
     else:
-        result._value()
+        value_of(result)
     return result
 
 
@@ -183,7 +179,7 @@ def _weighted(
     storage = weight._storage
     trains = False
     if modes.tracking:
-        parents = (x._edge(), weight._edge(), None if bias is None else bias._edge())
+        parents = (edge_of(x), edge_of(weight), edge_of(bias))
         trains = parents[1] is not None
         if trains or parents[0] is not None or parents[2] is not None:
             node = Node(layer, parents, shape)
@@ -200,7 +196,7 @@ def _weighted(
         layer, None, PRODUCT, shape, storages if feed is None else storages + feed.recipe.storages
     )
     recipe.feed = feed
-    result = _defer(x, recipe, node, modes)
+    result = _defer(recipe, node, modes)
     if modes.steps is not None:
         options = {} if layer.geometry is None else {"geometry": layer.geometry}
         modes.steps.append(Step(layer.name, (x, weight, bias), result, options))
@@ -210,9 +206,9 @@ def _weighted(
 def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometry) -> Any:
     """x: (N, C, H, W) or (N, C, W); weight: (O, C / groups, KH, KW) or (O, C / groups, KW)."""
     modes = current()
-    weights, biases = weight._value(), _value_of(bias)
-    x_shape = x._shape()
-    shape = _conv_shape(x_shape, weights.shape, None if biases is None else biases.shape, geometry)
+    weights, biases = value_of(weight), value_of(bias)
+    x_shape = shape_of(x)
+    shape = _conv_shape(x_shape, shape_of(weight), None if bias is None else shape_of(bias), geometry)
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
     chain = None if recipe is None or recipe.layer is not None else recipe.chain
     before, storage, feed = None, x._storage, None
@@ -222,7 +218,7 @@ def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometr
     elif recipe is not None and not modes.tracking and _can_feed(recipe, weights):
         source, feed = None, Feed(x, recipe)
     else:
-        source = x._value()
+        source = value_of(x)
         if storage.exposed() and x_shape[1] < shape[1]:
             # A snapshot of a thin input costs less than the passes over the output that fusion saves.
             source, storage = _native.channels_last(source, True), Storage()
@@ -233,12 +229,12 @@ def conv(x: Variable, weight: Variable, bias: Variable | None, geometry: Geometr
 
 def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
     """x: (..., in); weight: (out, in); bias: (out,)."""
-    source, weights, biases = x._value(), weight._value(), _value_of(bias)
-    shape, sizes = source.shape, weights.shape
+    source, weights, biases = value_of(x), value_of(weight), value_of(bias)
+    shape, sizes = shape_of(x), shape_of(weight)
     if (
         len(shape) == len(sizes) == 2
         and shape[1] == sizes[1]
-        and (biases is None or biases.shape == sizes[:1])
+        and (bias is None or shape_of(bias) == (sizes[0],))
     ):
         shape = (shape[0], sizes[0])
     else:  # more dimensions, or an error to explain
@@ -247,7 +243,7 @@ def linear(x: Variable, weight: Variable, bias: Variable | None) -> Any:
         Linear(source, weights, biases, None), x, weight, bias, shape, x._storage, None, current()
     )
     if len(shape) != 2:  # its features are not on the axis that the stages take for channels
-        result._value()
+        value_of(result)
     return result
 
 
@@ -259,17 +255,17 @@ def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
         longer = Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
         longer.joined, longer.feed = True, recipe.feed
         return longer
-    source = x._value()
-    return Recipe(None, Chain(source), stage, source.shape, (x._storage,))
+    source = value_of(x)
+    return Recipe(None, Chain(source), stage, shape_of(x), (x._storage,))
 
 
 def _staged(
     x: Variable, recipe: Recipe, weight: Node | None, bias: Node | None, residual: Node | None, modes: Modes
 ) -> Variable:
     """The tensor for `recipe`, which is `x` and one more stage, with these further parents."""
-    source = x._edge() if modes.tracking else None
+    source = edge_of(x) if modes.tracking else None
     if source is None and weight is None and bias is None and residual is None:
-        return _defer(x, recipe, None, modes)
+        return _defer(recipe, None, modes)
     inner: ChainNode | None = None
     if recipe.joined and isinstance(source, ChainNode):
         inner = source
@@ -281,11 +277,11 @@ def _staged(
         storage: Storage
         for storage in recipe.storages:
             node.guard(storage)
-    return _defer(x, recipe, node, modes)
+    return _defer(recipe, node, modes)
 
 
 def _is_tracked(x: Variable, modes: Modes) -> bool:
-    return modes.tracking and x._edge() is not None
+    return modes.tracking and edge_of(x) is not None
 
 
 def _chain_of(recipe: Recipe) -> Chain:
@@ -305,7 +301,7 @@ def _moments(x: Variable) -> tuple[Array, Array]:
         array, moments = recipe.layer.run_with_moments()
         x._settle(array)
         return array, moments
-    array = _native.channels_last(x._value(), False)
+    array = _native.channels_last(value_of(x), False)
     return array, _native.moments(array)
 
 
@@ -315,13 +311,13 @@ class RunningNorm:
     def __init__(self, coefficients: Array, tensors: tuple[Variable | None, ...], eps: float) -> None:
         self.coefficients = coefficients
         self.eps = eps
-        self.arrays = [_value_of(tensor) for tensor in tensors]
+        self.arrays = [value_of(tensor) for tensor in tensors]
         self.exposures = [0 if tensor is None else tensor._storage.exposures for tensor in tensors]
         self.channels = len(self.arrays[0])
 
     def is_current(self, tensors: tuple[Variable | None, ...], eps: float) -> bool:
         for index, tensor in enumerate(tensors):
-            if _value_of(tensor) is not self.arrays[index]:
+            if value_of(tensor) is not self.arrays[index]:
                 return False
             if tensor is not None and tensor._storage.exposures != self.exposures[index]:
                 return False
@@ -336,7 +332,7 @@ def _running_norm(shape: tuple[int, ...], tensors: tuple[Variable | None, ...], 
         known: RunningNorm = kept
         if len(shape) > 1 and shape[1] == known.channels and known.is_current(tensors, eps):
             return known.coefficients
-    arrays = [_value_of(tensor) for tensor in tensors]
+    arrays = [value_of(tensor) for tensor in tensors]
     coefficients = _native.norm_coefficients(
         shape, None, arrays[0], arrays[1], arrays[2], arrays[3], 0.0, eps
     )
@@ -360,17 +356,17 @@ def batch_norm(
 ) -> Any:
     """x: (N, C), (N, C, W) or (N, C, H, W). In training, running statistics are updated at the call."""
     modes = current()
-    weight_node = weight._edge() if modes.tracking and weight is not None else None
-    bias_node = bias._edge() if modes.tracking and bias is not None else None
+    weight_node = edge_of(weight) if modes.tracking else None
+    bias_node = edge_of(bias) if modes.tracking else None
     if training:
         source, moments = _moments(x)
         mean = None if running_mean is None else running_mean._writable()
         variance = None if running_var is None else running_var._writable()
         norm = _native.norm_coefficients(
-            x._shape(), moments, mean, variance, _value_of(weight), _value_of(bias), momentum, eps
+            shape_of(x), moments, mean, variance, value_of(weight), value_of(bias), momentum, eps
         )
     else:
-        source, norm = None, _running_norm(x._shape(), (running_mean, running_var, weight, bias), eps)
+        source, norm = None, _running_norm(shape_of(x), (running_mean, running_var, weight, bias), eps)
     recipe = _extended(
         x, NORM, True, weight_node is not None or bias_node is not None or _is_tracked(x, modes)
     )
@@ -394,8 +390,8 @@ def add(a: Variable, b: Variable) -> Any:
     """The sum of two float32 tensors of one shape."""
     modes = current()
     x, other = (a, b) if _can_take_residual(a) or not _can_take_residual(b) else (b, a)
-    residual = other._value()
-    residual_node = other._edge() if modes.tracking else None
+    residual = value_of(other)
+    residual_node = edge_of(other) if modes.tracking else None
     recipe = _extended(x, ADD, True, residual_node is not None or _is_tracked(x, modes))
     _chain_of(recipe).residual = residual
     recipe.storages = (*recipe.storages, other._storage)
@@ -431,7 +427,7 @@ def _can_pool(x: Variable, kind: int) -> bool:
 def pool(x: Variable, window: Pool) -> Any:
     """x: (N, C, H, W) or (N, C, W)."""
     modes = current()
-    shape = _pool_shape(x._shape(), window)
+    shape = _pool_shape(shape_of(x), window)
     recipe = _extended(x, POOL, _can_pool(x, window[0]), _is_tracked(x, modes))
     _chain_of(recipe).pool = window
     recipe.shape = shape

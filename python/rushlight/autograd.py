@@ -18,6 +18,7 @@ from rushlight._autograd.modes import (
     set_grad_enabled,
 )
 from rushlight._autograd.tape import Node
+from rushlight._autograd.variable import spawn
 from rushlight._ops.base import Array, Gradients, Op
 from rushlight._ops.numerics import OperandError, unbroadcast
 from rushlight._tensor import Tensor, as_input
@@ -213,7 +214,7 @@ class Function:
 
 def _twin(x: Any) -> Any:
     """For a tensor, one with no history that keeps this memory even if the original gets other memory."""
-    return x._spawn(x._value(), x._storage, None) if isinstance(x, Tensor) else x
+    return spawn(x._value(), x._storage, None) if isinstance(x, Tensor) else x
 
 
 def _attach(

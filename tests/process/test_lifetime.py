@@ -128,24 +128,28 @@ def test_a_result_too_large_for_memory_raises_and_harms_nothing():
 @pytest.mark.parametrize("name", ["residual", "wide"])
 def test_running_out_of_memory_at_any_point_of_a_step_raises(name):
     source = """
-        import resource, sys
+        import contextlib, sys
+        import rushlight as rl
         from native_calls import cap_memory
         from networks import seeded
 
         seeded("logistic").step()  # starts the threads, whose stacks OpenMP cannot do without
         trainer, failures = seeded(sys.argv[1]), 0
         trainer.x = trainer.x.repeat(4, 1, 1, 1)
-        limits = resource.getrlimit(resource.RLIMIT_AS)
-        for allowance in range(2**18, 2**30, 2**18):
-            cap_memory(allowance)
+        cap_memory(2**26)  # enough for Python, but not for the pool to grow
+        ballast = []
+        with contextlib.suppress(MemoryError):
+            while True:
+                ballast.append(rl.zeros(2**14))
+        while True:
             try:
                 trainer.step()
                 break
             except MemoryError:
                 failures += 1
-            finally:
-                resource.setrlimit(resource.RLIMIT_AS, limits)
-        print(failures > 0, trainer.step() < 3)
+                ballast.pop()
+        ballast.clear()
+        print(failures > 10, trainer.step() < 3)
     """
     assert run_python(source, name, OMP_NUM_THREADS=2) == "True True"
 

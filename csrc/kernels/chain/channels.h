@@ -1,7 +1,7 @@
 // Walking channels-last memory as one flat run of vectors, whatever the number of channels.
 #pragma once
 
-#include <numeric>
+#include <bit>
 
 #include "kernels/api.h"
 #include "kernels/tuning.h"
@@ -12,7 +12,7 @@ namespace rl::RL_ISA {
 class Cursor {
  public:
   explicit Cursor(Index period, Index start = 0)
-      : period_(period), step_(kLanes % period), position_(start) {}
+      : period_(period), step_(period > kLanes ? kLanes : kLanes % period), position_(start) {}
   RL_INLINE Index next() {
     const Index current = position_;
     position_ += step_;
@@ -25,6 +25,30 @@ class Cursor {
   Index step_;
   Index position_;
 };
+
+// The fewest floats that are both whole pixels and whole vectors.
+inline Index common_period(Index channels) {
+  return channels * (kLanes >> std::countr_zero(static_cast<std::uint64_t>(channels | kLanes)));
+}
+
+// Takes `count` floats as rows of `period`, which is whole pixels, and calls
+// `body(rows, position, column, channel, lanes)` for the vectors that stand below each other in up to Rows
+// rows. Those start at one channel, so what belongs to it is loaded once and stays in registers.
+template <Index Rows, class Body>
+RL_INLINE void for_each_stack(Index count, Index period, const Cursor& first_channel, Body body) {
+  const auto visit_rows = [&](auto rows, Index start, Index width) {
+    Cursor channel = first_channel;
+    for_each_vector(
+        width, [&](Index column, auto lanes) { body(rows, start + column, column, channel.next(), lanes); });
+  };
+  Index start = 0;
+  if constexpr (Rows > 1) {
+    for (; start + Rows * period <= count; start += Rows * period)
+      visit_rows(std::integral_constant<Index, Rows>{}, start, period);
+  }
+  for (; start < count; start += period)
+    visit_rows(std::integral_constant<Index, 1>{}, start, std::min(period, count - start));
+}
 
 // Two sums per channel, gathered vector by vector from the first channel of a pixel on.
 class ChannelSums {
@@ -39,47 +63,36 @@ class ChannelSums {
 
   // A copy lives in registers, where the object could not.
   struct Adder {
-    float* first;
-    float* second;
-    Cursor cursor;
+    float* first = nullptr;
+    float* second = nullptr;
 
-    RL_INLINE void add(Vec first_term, Vec second_term, Index lanes) {
-      const Index i = cursor.next();
-      store(first + i, load(first + i) + keep_first(first_term, lanes));
-      store(second + i, load(second + i) + keep_first(second_term, lanes));
+    // `column` counts from the start of a period.
+    RL_INLINE void add(Index column, Vec first_term, Vec second_term, Index lanes) const {
+      store(first + column, load(first + column) + keep_first(first_term, lanes));
+      store(second + column, load(second + column) + keep_first(second_term, lanes));
     }
   };
-  [[nodiscard]] Adder adder() const { return {sums_.data(), sums_.data() + length_, Cursor(period_)}; }
+  [[nodiscard]] Adder adder() const { return {sums_.data(), sums_.data() + length_}; }
+  [[nodiscard]] Index period() const { return period_; }
 
-  // The same for values that are only read. `terms_for(channel)` gives the function that takes the
-  // position and lanes of a vector that starts at this channel to its two terms. Sums stay in registers
-  // for a few rows of one period at a time.
+  // For values that are only read. `terms_for(channel)` gives the function that takes the position and
+  // lanes of a vector that starts at this channel to its two terms.
   template <class TermsFor>
   RL_INLINE void gather(Index count, TermsFor terms_for) const {
-    constexpr Index kRows = 8;
-    float* const first = sums_.data();
-    float* const second = first + length_;
+    const Adder sums = adder();
     const Index period = period_;
-    const auto add_rows = [&]<class Rows>(Index start, Index width, Rows) {
-      Cursor channel(channels_);
-      for_each_vector(width, [&](Index column, auto lanes) {
-        const auto terms = terms_for(channel.next());
-        auto [first_sum, second_sum] = terms(start + column, lanes);
-        RL_UNROLL
-        for (Index row = 1; row < Rows::value; ++row) {
-          const auto [first_term, second_term] = terms(start + row * period + column, lanes);
-          first_sum += first_term;
-          second_sum += second_term;
-        }
-        store(first + column, load(first + column) + keep_first(first_sum, lanes));
-        store(second + column, load(second + column) + keep_first(second_sum, lanes));
-      });
-    };
-    Index start = 0;
-    for (; start + kRows * period <= count; start += kRows * period)
-      add_rows(start, period, std::integral_constant<Index, kRows>{});
-    for (; start < count; start += period)
-      add_rows(start, std::min(period, count - start), std::integral_constant<Index, 1>{});
+    for_each_stack<8>(count, period, Cursor(channels_),
+                      [&](auto rows, Index i, Index column, Index channel, auto lanes) {
+                        const auto terms = terms_for(channel);
+                        auto [first_sum, second_sum] = terms(i, lanes);
+                        RL_UNROLL
+                        for (Index row = 1; row < decltype(rows)::value; ++row) {
+                          const auto [first_term, second_term] = terms(i + row * period, lanes);
+                          first_sum += first_term;
+                          second_sum += second_term;
+                        }
+                        sums.add(column, first_sum, second_sum, lanes);
+                      });
   }
 
   // totals: (2, C)
@@ -104,7 +117,7 @@ class ChannelSums {
   // Whole pixels and, where that stays small, at least eight whole vectors, so that an addition does
   // not wait for the store before it.
   static Index period_for(Index channels) {
-    return channels > 8 * kLanes ? channels : round_up(8 * kLanes, std::lcm(channels, kLanes));
+    return channels > 8 * kLanes ? channels : round_up(8 * kLanes, common_period(channels));
   }
 
   Index channels_;

@@ -53,7 +53,7 @@ RL_FLATTEN void convolve(const Job& all) {
             for (int i = 0; i < kInputs; ++i, at += input.pixel_stride) {
               if (!inside && static_cast<std::uint64_t>(left + i) >= static_cast<std::uint64_t>(input.width))
                 continue;
-              const Vec value = load(input.data + at, lanes);
+              const Vec value = in_register(load(input.data + at, lanes));
               RL_UNROLL
               for (int j = 0; j < Width; ++j) {
                 const int output = (i - j) / Stride;

@@ -21,7 +21,7 @@ Blocks tile_blocks(const Tiling& tiling, const Images& output, Index depth, Inde
   // Large weights on few tiles are better shared out than the tiles are.
   const Index tiles = tile_count(tiling, output);
   const Index fewest = weights_stay_in_cache
-                           ? kFewestTiles / 4
+                           ? kFewestCachedTiles
                            : (tiles <= 2 * kFewestTiles && outputs >= 4 * kPanel ? tiles : kFewestTiles);
   return {output.count, ceil_div(output.height, tiling.outputs_down),
           ceil_div(output.width, tiling.outputs_across), kWinogradBlockFloats / floats_per_tile, fewest};

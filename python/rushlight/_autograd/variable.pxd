@@ -14,20 +14,19 @@ cdef class Deferred:
 
 cdef class Variable:
     cdef public object _array
+    cdef tuple _known_shape
     cdef public Deferred _recipe
     cdef public Storage _storage
     cdef public Node _node, _leaf, _base_node
     cdef public Variable _base
-    cpdef _hold(self, array, Storage storage, Node node)
-    @cython.locals(result=Variable)
-    cpdef Variable _spawn(self, array, Storage storage, Node node)
-    cpdef tuple _shape(self)
-    cpdef _value(self)
     cdef _settle(self, array)
-    cpdef _writable(self)
-    cpdef Node _edge(self)
 
+cdef _set_fields(Variable tensor, array, Storage storage, Node node)
 @cython.locals(result=Variable)
+cpdef Variable spawn(array, Storage storage, Node node)
+cpdef tuple shape_of(Variable tensor)
+cpdef value_of(Variable tensor)
+cpdef Node edge_of(Variable tensor)
 cpdef wrap(array, bint foreign=*)
 
 @cython.locals(first=Variable, tensor=Variable, node=Node)

@@ -29,25 +29,23 @@ class Deferred:
 
 
 class Variable:
-    def _hold(self, array: Any, storage: Storage, node: Node | None) -> None:
-        """Set every field."""
-        self._array = array  # None while `_recipe` is set
-        self._recipe: Deferred | None = None
-        self._storage = storage
-        self._node = node  # where gradients go; None if none is required. Read it through `_edge`
-        self._leaf: Node | None = None  # holds a leaf's gradient, also while it requires none
-        self._base: Variable | None = None  # what this is a view of
-        self._base_node: Node | None = None  # the base's node when `_node` was made
+    """Compiled modules call the functions below it, since each method call would look for an override."""
 
-    def _spawn(self, array: Any, storage: Storage, node: Node | None) -> Variable:
-        """A new tensor."""
-        result: Variable = _result_type.__new__(_result_type)
-        result._hold(array, storage, node)
-        return result
+    _array: Any  # None while `_recipe` is set
+    _known_shape: tuple[int, ...] | None  # NumPy makes a new tuple each time
+    _recipe: Deferred | None
+    _storage: Storage
+    _node: Node | None  # where gradients go; None if none is required. Read it through `_edge`
+    _leaf: Node | None  # holds a leaf's gradient, also while it requires none
+    _base: Variable | None  # what this is a view of
+    _base_node: Node | None  # the base's node when `_node` was made
+
+    def _hold(self, array: Any, storage: Storage, node: Node | None) -> None:
+        _set_fields(self, array, storage, node)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._shape()
+        return shape_of(self)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -55,15 +53,15 @@ class Variable:
         return dtype
 
     def _shape(self) -> tuple[int, ...]:
-        recipe = self._recipe
-        return self._array.shape if recipe is None else recipe.shape
+        return shape_of(self)
+
+    def _exchange(self, array: Any) -> None:
+        """Stand for another array from now on, of any shape."""
+        self._array, self._known_shape = array, None
 
     def _value(self) -> Any:
         """The array, for reading only."""
-        recipe = self._recipe
-        if recipe is not None:
-            self._settle(recipe.run())
-        return self._array
+        return value_of(self)
 
     def _settle(self, array: Any) -> None:
         if self._recipe is not None:  # another thread may have been first
@@ -78,33 +76,27 @@ class Variable:
 
     def _writable(self) -> Any:
         """The array, for one in-place write that autograd does not follow."""
-        array = self._value()
+        array = value_of(self)
         self._storage.before_write()
         return array
 
     def _edge(self) -> Node | None:
         """The node that receives this tensor's gradient, if it requires one."""
-        base = self._base
-        if base is not None and base._node is not self._base_node and base._storage is self._storage:
-            self._base_node = base._node
-            self._node = None
-            if base._node is not None:
-                self._node = Node(ReadWindow(base._array, self._array), (base._node,), self._shape())
-        return self._node
+        return edge_of(self)
 
     def _as_leaf(self) -> Node:
         """The node that holds this tensor's `grad` when it is a leaf."""
         leaf = self._leaf
         if leaf is None:
-            leaf = self._leaf = Node(None, (), self._shape())
+            leaf = self._leaf = Node(None, (), shape_of(self))
             leaf.keeps_grad = True
-        array = self._value()
+        array = value_of(self)
         leaf.shape, leaf.dtype, leaf.row_major = array.shape, array.dtype, array.flags.c_contiguous
         leaf.shown_value = array if array.size <= SHOWN_SIZE else None
         return leaf
 
     def _require_grad(self, required: bool) -> None:
-        node = self._edge()
+        node = edge_of(self)
         if node is not None and node.parents:
             if not required:
                 raise RuntimeError("requires_grad can be turned off only on a leaf; use .detach() instead")
@@ -118,9 +110,9 @@ class Variable:
 
     def _alias(self) -> Any:
         """A tensor that shares this one's memory and version, but not its history."""
-        array = self._value()
+        array = value_of(self)
         self._storage.aliased = True
-        alias = self._spawn(array, self._storage, None)
+        alias = spawn(array, self._storage, None)
         steps = current().steps
         if steps is not None:
             steps.append(Step("detach", (self,), alias, {}))
@@ -136,13 +128,52 @@ def set_result_type(kind: type[Variable]) -> None:
     _result_type = kind
 
 
+def _set_fields(tensor: Variable, array: Any, storage: Storage, node: Node | None) -> None:
+    tensor._array, tensor._storage, tensor._node = array, storage, node
+    tensor._known_shape = tensor._recipe = tensor._leaf = tensor._base = tensor._base_node = None
+
+
+def spawn(array: Any, storage: Storage, node: Node | None) -> Variable:
+    """A new tensor."""
+    result: Variable = _result_type.__new__(_result_type)
+    _set_fields(result, array, storage, node)
+    return result
+
+
+def shape_of(tensor: Variable) -> tuple[int, ...]:
+    shape = tensor._known_shape
+    if shape is None:
+        recipe = tensor._recipe
+        shape = tensor._known_shape = tensor._array.shape if recipe is None else recipe.shape
+    return shape
+
+
+def value_of(tensor: Variable | None) -> Any:
+    if tensor is None:
+        return None
+    recipe = tensor._recipe
+    if recipe is not None:
+        tensor._settle(recipe.run())
+    return tensor._array
+
+
+def edge_of(tensor: Variable | None) -> Node | None:
+    if tensor is None:
+        return None
+    base = tensor._base
+    if base is not None and base._node is not tensor._base_node and base._storage is tensor._storage:
+        tensor._base_node = base._node
+        tensor._node = None
+        if base._node is not None:
+            tensor._node = Node(ReadWindow(base._array, tensor._array), (base._node,), shape_of(tensor))
+    return tensor._node
+
+
 def wrap(array: Array, foreign: bool = False) -> Any:
     """A tensor over `array`, with no copy. `foreign` says that its owner may still write to it."""
     storage = Storage()
     storage.foreign = storage.aliased = foreign
-    result: Variable = _result_type.__new__(_result_type)
-    result._hold(array, storage, None)
-    return result
+    return spawn(array, storage, None)
 
 
 def apply(op: Op, *inputs: Variable | None) -> Any:
@@ -152,11 +183,11 @@ def apply(op: Op, *inputs: Variable | None) -> Any:
 
 def _apply(op: Op, inputs: tuple[Variable | None, ...]) -> Any:
     modes = current()
-    arrays = [None if tensor is None else tensor._value() for tensor in inputs]
+    arrays = [value_of(tensor) for tensor in inputs]
     array = np.asarray(op.forward(*arrays))
     first = inputs[0]
     assert first is not None
-    result = first._spawn(array, first._storage if op.memory == VIEW else Storage(), None)
+    result = spawn(array, first._storage if op.memory == VIEW else Storage(), None)
     if op.memory == VIEW:
         first._storage.aliased = True
         if modes.tracking:
@@ -165,7 +196,7 @@ def _apply(op: Op, inputs: tuple[Variable | None, ...]) -> Any:
     elif op.memory == STAND_IN:
         result._storage.stand_in = True
     if modes.tracking:
-        parents = tuple([None if tensor is None else tensor._edge() for tensor in inputs])
+        parents = tuple([edge_of(tensor) for tensor in inputs])
         if parents.count(None) < len(parents) and array.dtype.kind == "f":
             node = result._node = Node(op, parents, array.shape)
             for index in op.reads:
@@ -189,7 +220,7 @@ def is_followed(target: Variable, *operands: object) -> bool:
         return True
     if modes.tracking:
         for tensor in (target, *operands):
-            if isinstance(tensor, Variable) and tensor._edge() is not None:
+            if isinstance(tensor, Variable) and edge_of(tensor) is not None:
                 return True
     return False
 
@@ -210,25 +241,25 @@ def update(target: Variable, compute: Callable[[Any], Any], replace_stand_in: bo
     storage = target._storage
     private = not storage.aliased and target._leaf is None and (modes.tracking or target._node is None)
     replace = (private and not storage.stand_in) or (replace_stand_in and storage.stand_in)
-    before = None if modes.steps is None else target._value().copy()
+    before = None if modes.steps is None else value_of(target).copy()
     result: Variable = compute(target if replace or not modes.tracking else apply(Clone(), target))
-    if result._shape() != target._shape():
+    if shape_of(result) != shape_of(target):
         raise ValueError(
-            f"an in-place result of shape {result._shape()} does not fit a tensor of shape {target._shape()}"
+            f"an in-place result of shape {shape_of(result)} does not fit shape {shape_of(target)}"
         )
     viewed = base._node
-    old = target._edge()
+    old = edge_of(target)
     if replace and not result._storage.aliased and result.dtype == target.dtype:
         _become(target, result)
     else:
-        values = result._value()
+        values = value_of(result)
         assign(target._writable(), values)
         if modes.tracking and base is target:
             target._node = result._node
         elif modes.tracking and (base._node is not None or result._node is not None):
             window = WriteWindow(base._array, target._array)
-            base._node = Node(window, (base._node, result._node), base._shape())
-    _move_kept_grad(old, target._edge())
+            base._node = Node(window, (base._node, result._node), shape_of(base))
+    _move_kept_grad(old, edge_of(target))
     _move_kept_grad(viewed, base._node)
     if modes.steps is not None:
         modes.steps.append(Step("assign", (result,), target, {"before": before}))
@@ -243,7 +274,7 @@ def _move_kept_grad(old: Node | None, new: Node | None) -> None:
 
 def _become(target: Variable, result: Variable) -> None:
     recipe = result._recipe
-    target._hold(result._array, result._storage, result._node)
+    _set_fields(target, result._array, result._storage, result._node)
     if recipe is not None:
         target._recipe = recipe
         register_pending(target)

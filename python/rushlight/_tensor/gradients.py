@@ -100,7 +100,8 @@ def set_data(input: Tensor, data: Tensor) -> None:
     record_step("data assignment", input, data, held=(input._value(), input._storage))
     if data._storage is not input._storage:
         input._base = None
-    input._array, input._storage = data._value(), data._storage
+    input._exchange(data._value())
+    input._storage = data._storage
     input._storage.aliased = True
     if input._leaf is not None:
         leaf = input._as_leaf()

@@ -179,7 +179,8 @@ def reshaping(
         if self.requires_grad and (self.is_leaf or not view.requires_grad):
             raise RuntimeError(f"{name}: this tensor's gradient would not fit; use {function.__name__}()")
         record_step(name, self, view, held=(self._array, self._storage))
-        self._array, self._node, self._leaf = view._array, view._node, None
+        self._exchange(view._array)
+        self._node, self._leaf = view._node, None
         return self
 
     return method

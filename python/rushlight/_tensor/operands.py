@@ -50,7 +50,7 @@ def from_numpy(ndarray: Array) -> Tensor:
         if not isinstance(ndarray, np.ndarray):
             raise TypeError(f"from_numpy: expected an array, got {type(ndarray).__name__}; use rl.tensor()")
         ndarray = np.asarray(ndarray, as_dtype(ndarray.dtype))
-    return wrap(ndarray, True)
+    return wrap(ndarray.view(), True)  # the owner may give its array another shape
 
 
 @quiet

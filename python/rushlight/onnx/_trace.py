@@ -45,7 +45,8 @@ def _undo(steps: Sequence[Step]) -> None:
         if "before" in step.options:
             np.copyto(step.output._writable(), step.options["before"])
         elif "held" in step.options:
-            step.output._array, step.output._storage = step.options["held"]
+            array, step.output._storage = step.options["held"]
+            step.output._exchange(array)
 
 
 def _named(role: str, tensors: Any) -> dict[str, Tensor]:
