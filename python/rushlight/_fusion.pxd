@@ -7,6 +7,7 @@ from rushlight._ops.chain cimport Chain
 from rushlight._ops.weighted cimport Convolution, Linear, Weighted
 
 cdef int PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP
+cdef object _WeightCache, _conv_shape, _pool_shape, SEQUENCE_BATCH, SEQUENCE_LAYERS
 
 cdef class Feed
 
@@ -17,6 +18,7 @@ cdef class Recipe(Deferred):
     cdef int stage
     cdef bint tracked, joined
     cdef Feed feed
+    cdef tuple unchecked
     cdef object result
     cdef run(self)
     cdef stages(self)

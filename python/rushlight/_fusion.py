@@ -33,7 +33,8 @@ from rushlight._ops.weighted import Convolution, Geometry, Linear, Weighted
 # The stages, in the order in which one pass can run them.
 PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP = range(6)
 
-# Convolutions run as a sequence from this batch size, up to this many layers and floats per image.
+# Convolutions run as a sequence on one image or from this batch size on, with at most this many layers
+# and floats per image.
 SEQUENCE_BATCH, SEQUENCE_LAYERS, SEQUENCE_IMAGE = 16, 16, 96 << 10
 
 _WeightCache = _native.WeightCache
@@ -57,6 +58,7 @@ class Recipe(Deferred):
         self.stage = stage  # the last one so far
         self.shape = shape
         self.storages = storages
+        self.unchecked = storages  # those that no pending recipe has found unexposed already
         self.tracked = False
         self.feed: Feed | None = None  # the input of `layer`, if that has not run either
         self.result: Array | None = None
@@ -103,16 +105,19 @@ def _run_sequence(recipe: Recipe) -> Array:
 
 
 def _can_feed(recipe: Recipe, weights: Array) -> bool:
-    """Whether a convolution with `weights` should wait, and run image by image with the one in `recipe`.
+    """Whether a convolution with `weights` should wait, and run in one call with the one in `recipe`.
 
-    That keeps the values between them in cache, but streams both weights once per image.
+    A large batch then goes image by image. That keeps the values between them in cache, but streams both
+    weights once per image.
     """
-    if not isinstance(recipe.layer, Convolution) or recipe.tracked or recipe.shape[0] < SEQUENCE_BATCH:
+    if not isinstance(recipe.layer, Convolution) or recipe.tracked:
         return False
     if recipe.chain is not None and (recipe.chain.residual is not None or recipe.chain.dropout is not None):
         return False
     if recipe.feed is not None and recipe.feed.length >= SEQUENCE_LAYERS:
         return False
+    if recipe.shape[0] < SEQUENCE_BATCH:
+        return recipe.shape[0] == 1
     return bool(max(weights.size, recipe.layer.weight.size) <= math.prod(recipe.shape[1:]) <= SEQUENCE_IMAGE)
 
 
@@ -155,7 +160,7 @@ def _defer(recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
     recipe.tracked = node is not None
     can_wait = modes.steps is None
     storage: Storage
-    for storage in recipe.storages:
+    for storage in recipe.unchecked:
         storage.awaited = True
         can_wait = can_wait and not storage.exposed()
     if can_wait:
@@ -192,10 +197,10 @@ def _weighted(
             storage.derived = _WeightCache()
         layer.cache = storage.derived
     storages = (x_storage, storage) if bias is None else (x_storage, storage, bias._storage)
-    recipe = Recipe(
-        layer, None, PRODUCT, shape, storages if feed is None else storages + feed.recipe.storages
-    )
-    recipe.feed = feed
+    recipe = Recipe(layer, None, PRODUCT, shape, storages)
+    if feed is not None:
+        recipe.feed = feed
+        recipe.storages += feed.recipe.storages
     result = _defer(recipe, node, modes)
     if modes.steps is not None:
         options = {} if layer.geometry is None else {"geometry": layer.geometry}
@@ -253,7 +258,7 @@ def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
     if joins and recipe is not None and recipe.stage < stage and (recipe.layer is None or not tracked):
         chain = Chain(None) if recipe.chain is None else recipe.chain.copy()
         longer = Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
-        longer.joined, longer.feed = True, recipe.feed
+        longer.joined, longer.feed, longer.unchecked = True, recipe.feed, ()
         return longer
     source = value_of(x)
     return Recipe(None, Chain(source), stage, shape_of(x), (x._storage,))
@@ -394,7 +399,8 @@ def add(a: Variable, b: Variable) -> Any:
     residual_node = edge_of(other) if modes.tracking else None
     recipe = _extended(x, ADD, True, residual_node is not None or _is_tracked(x, modes))
     _chain_of(recipe).residual = residual
-    recipe.storages = (*recipe.storages, other._storage)
+    recipe.storages += (other._storage,)
+    recipe.unchecked += (other._storage,)
     result = _staged(x, recipe, None, None, residual_node, modes)
     if modes.steps is not None:
         modes.steps.append(Step("add", (a, b), result, {}))

@@ -1,4 +1,4 @@
-"""Without gradients, consecutive convolutions of a large batch run together, a few images at a time."""
+"""Without gradients, consecutive convolutions of one image or of a large batch run in one call."""
 
 import numpy as np
 import pytest
@@ -20,11 +20,11 @@ def no_gradients():
         yield
 
 
-@pytest.fixture
-def arrays():
+@pytest.fixture(params=[1, BATCH])
+def arrays(request):
     """Images, and the weights of a 3x3, a depthwise and a 1x1 convolution."""
     rng = np.random.default_rng(0)
-    shapes = [(BATCH, 3, 13, 18), (7, 3, 3, 3), (7, 1, 3, 3), (5, 7, 1, 1)]
+    shapes = [(request.param, 3, 13, 18), (7, 3, 3, 3), (7, 1, 3, 3), (5, 7, 1, 1)]
     return [normal(rng, *shape) / 3 for shape in shapes]
 
 

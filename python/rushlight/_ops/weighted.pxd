@@ -5,6 +5,7 @@ cdef class Weighted(Op):
     cdef run(self, after)
 
 cdef class Convolution(Weighted):
+    cpdef tuple arguments(self, after)
     cdef run(self, after)
     cpdef backward_in_place(self, grad, needs, owned, total)
 

@@ -1,1 +1,3 @@
 from rushlight._autograd.variable cimport Variable
+
+cpdef as_input(x)

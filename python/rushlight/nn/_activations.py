@@ -5,7 +5,8 @@ from typing import Any
 from rushlight import _fusion
 from rushlight._autograd.variable import FLOAT32
 from rushlight._ops import chain
-from rushlight._tensor import Tensor, as_input
+from rushlight._tensor import Tensor
+from rushlight._tensor.operands import as_input
 from rushlight.nn._arguments import in_place, settings
 from rushlight.nn._module import Module
 

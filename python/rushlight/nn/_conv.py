@@ -3,9 +3,11 @@
 from typing import Any, ClassVar
 
 from rushlight import _fusion
+from rushlight._autograd.variable import shape_of
 from rushlight._ops.base import Shape
 from rushlight._ops.weighted import Geometry
-from rushlight._tensor import Tensor, as_input
+from rushlight._tensor import Tensor
+from rushlight._tensor.operands import as_input
 from rushlight.nn._arguments import IMAGE_AXES, Size, as_batch, count, memoized, settings, shape_error, sizes
 from rushlight.nn._linear import WeightedLayer
 
@@ -49,7 +51,7 @@ def _geometry(
 def _convolve(
     layer: object, rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
 ) -> Tensor:
-    shape = x._shape()
+    shape = shape_of(x)
     try:
         batched = len(shape) == rank + 2
         result: Tensor = _fusion.conv(x if batched else as_batch(x, rank), weight, bias, geometry)

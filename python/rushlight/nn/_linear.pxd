@@ -1,1 +1,2 @@
-# Compiled as it is.
+from rushlight cimport _fusion
+from rushlight._tensor.operands cimport as_input

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from rushlight import _fusion
-from rushlight._tensor import Tensor, as_input
+from rushlight._tensor import Tensor
+from rushlight._tensor.operands import as_input
 from rushlight.nn import init
 from rushlight.nn._arguments import count, settings, shape_error
 from rushlight.nn._module import Module

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rushlight import _fusion
-from rushlight._tensor import Tensor, as_input
-from rushlight._tensor.operands import wrap
+from rushlight._autograd.variable import shape_of
+from rushlight._tensor import Tensor
+from rushlight._tensor.operands import as_input, wrap
 from rushlight.nn import init
 from rushlight.nn._arguments import count, settings, shape_error
 from rushlight.nn._module import Module
@@ -25,7 +26,7 @@ def _normalize(
     momentum: float,
     eps: float,
 ) -> Tensor:
-    shape = x._shape()
+    shape = shape_of(x)
     if not eps >= 0:
         raise ValueError(f"batch_norm: eps must be 0 or more, not {eps}")
     if training and shape[0] == 1 and math.prod(shape[2:]) == 1:
@@ -107,17 +108,18 @@ class _BatchNorm(Module):
 
     def forward(self, input: Any) -> Tensor:
         x = as_input(input)
-        if len(x._shape()) not in self._layouts:
+        if len(shape_of(x)) not in self._layouts:
             layouts = " or ".join(self._layouts.values()).format(C=self.num_features)
             raise shape_error(self, x, f"expected {layouts}")
         mean, var, batches, momentum = self.running_mean, self.running_var, None, self.momentum
-        if self.training and self.track_running_stats:
+        training = self.training
+        if training and self.track_running_stats:
             batches = self.num_batches_tracked
-        elif self.training:
+        elif training:
             mean = var = None
         if momentum is None:
             momentum = 0.0 if batches is None else 1 / (int(batches._value()) + 1)
-        from_batch = self.training or mean is None
+        from_batch = training or mean is None
         result = _normalize(self, x, mean, var, self.weight, self.bias, from_batch, momentum, self.eps)
         if batches is not None:
             counter = batches._writable()
