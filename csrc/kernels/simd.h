@@ -102,6 +102,17 @@ RL_INLINE Vec in_register(Vec value) {
   return value;
 }
 
+// Moves an address on, and gives its old value. The step is hidden from the compiler, which would work
+// out all addresses of an unrolled loop ahead, and then have to keep them on the stack.
+template <class Address>
+RL_INLINE Address advance(Address& address, Index step) {
+  const Address old = std::exchange(address, address + step);
+#ifndef _MSC_VER
+  asm("" : "+r"(address));
+#endif
+  return old;
+}
+
 // Into the level-2 cache.
 RL_INLINE void prefetch([[maybe_unused]] const float* address) {
 #ifndef _MSC_VER

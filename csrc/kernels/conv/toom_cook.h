@@ -102,8 +102,8 @@ struct ToomCook {
   }
 };
 
-// Applies `down` to each column of a Height x Width grid read by `get(i, j)`, then `across` to each
-// row, and hands the rows to `put(i, values)`.
+// Applies `down` to each column of a Height x Width grid read in that order by `get(i, j)`, then `across` to
+// each row, and hands the rows to `put(i, values)`.
 template <int Height, int Width, int NewHeight, int NewWidth, class Get, class Down, class Across, class Put>
 RL_INLINE void transform_grid(Get get, Down down, Across across, Put put) {
   Vec halfway[NewHeight][Width];

@@ -30,7 +30,15 @@ struct Transforms {
   static RL_INLINE auto into_planes(float* first, Index plane_stride) {
     return [=](int, const Vec* points) mutable {
       RL_UNROLL
-      for (int j = 0; j < kWidth; ++j, first += plane_stride) store(first, points[j]);
+      for (int j = 0; j < kWidth; ++j) store(advance(first, plane_stride), points[j]);
+    };
+  }
+
+  // Loads a grid column by column, as `transform_grid` asks for it.
+  static RL_INLINE auto from_grid(const float* corner, Index down, Index across) {
+    return [=, next = corner](int i, int) mutable {
+      if (i == 0) next = advance(corner, across);
+      return load(advance(next, down));
     };
   }
 
@@ -66,7 +74,7 @@ struct Transforms {
       for (Index phase = 0; phase < row_phases; ++phase, corner += staged.row_stride) {
         for (Index c = 0; c < across; c += kLanes) {
           transform_grid<kHeight, kWidth, kHeight, kWidth>(
-              [&](int i, int j) { return load(corner + c + i * down + j * across); },
+              from_grid(corner + c, down, across),
               [](const Vec* from, Vec* points) { Down::project(from, points); },
               [](const Vec* from, Vec* points) { Across::project(from, points); },
               into_planes(row + phase * across + c, plane_stride));
@@ -116,15 +124,16 @@ struct Transforms {
     const Index plane_stride = from.plane_stride;
     for_each_tile(result, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
       const auto finish = [&](Index c, auto lanes, auto whole) {
-        const float* points = from.at(0, tile) + c;
-        gather<kRows, kColumns>([&](int i, int j) { return load(points + (i * kWidth + j) * plane_stride); },
+        Index line = corner;
+        gather<kRows, kColumns>(from_grid(from.at(0, tile) + c, kWidth * plane_stride, plane_stride),
                                 [&](int i, const Vec* row) {
                                   if (!whole && i >= rows) return;
+                                  Index pixel = advance(line, result.row_stride);
                                   Index pixels[kColumns];
                                   Vec values[1][kColumns];
                                   for_each_in(values, [&](int, int j, Vec& value) {
                                     value = row[j];
-                                    pixels[j] = corner + result.offset(0, i, j);
+                                    pixels[j] = advance(pixel, result.pixel_stride);
                                   });
                                   epilogue.finish(values, whole ? kColumns : columns, result.data, pixels,
                                                   outputs.begin + c, lanes);
@@ -146,9 +155,13 @@ struct Transforms {
     for_each_tile(view, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
       const float* values = view.data + corner + outputs.begin;
       for_each_vector(outputs.size(), [&](Index c, auto lanes) {
+        Index column = c;
+        Index next = 0;
         evaluate<kRows, kColumns>(
             [&](int i, int j) {
-              return i < rows && j < columns ? load(values + view.offset(0, i, j) + c, lanes) : Vec(0.0F);
+              if (i == 0) next = advance(column, view.pixel_stride);
+              const Index at = advance(next, view.row_stride);
+              return i < rows && j < columns ? load(values + at, lanes) : Vec(0.0F);
             },
             into_planes(to.at(0, tile) + c, to.plane_stride));
       });
@@ -161,16 +174,16 @@ struct Transforms {
         const float* points = from.at(0, phase * share.inputs.size() + input);
         float* filter = share.result + input * source.taps() * share.row_stride;
         for (Index c = 0; c < share.outputs.size(); c += kLanes) {
-          gather<Down::kTaps, Across::kTaps>(
-              [&](int i, int j) {
-                return load(points + (i * kWidth + j) * from.plane_stride + c) * scale(i, j);
-              },
-              [&](int i, const Vec* values) {
-                RL_UNROLL
-                for (int j = 0; j < Across::kTaps; ++j) {
-                  if (taps[i][j] >= 0) store(filter + taps[i][j] * share.row_stride + c, values[j]);
-                }
-              });
+          auto point = from_grid(points + c, kWidth * from.plane_stride, from.plane_stride);
+          gather<Down::kTaps, Across::kTaps>([&](int i, int j) { return point(i, j) * scale(i, j); },
+                                             [&](int i, const Vec* values) {
+                                               RL_UNROLL
+                                               for (int j = 0; j < Across::kTaps; ++j) {
+                                                 if (taps[i][j] >= 0)
+                                                   store(filter + taps[i][j] * share.row_stride + c,
+                                                         values[j]);
+                                               }
+                                             });
         }
       }
     });
