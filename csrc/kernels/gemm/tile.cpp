@@ -38,9 +38,7 @@ RL_FLATTEN RL_NOINLINE void multiply_tile(const Product& p, Index row) {
     b += b_step;
   } while (++step != last);
 
-  Index c_rows[Rows];
-  RL_UNROLL
-  for (int i = 0; i < Rows; ++i) c_rows[i] = p.c_rows[row + i];
+  const Index* c_rows = p.c_rows + row;
   const auto finish = [&](auto last_lanes) {
     if (p.accumulate) add_tile(sums, Rows, p.c, c_rows, last_lanes);
     p.epilogue.finish(sums, Rows, p.c, c_rows, 0, last_lanes);
