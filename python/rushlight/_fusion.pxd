@@ -5,6 +5,7 @@ from rushlight._autograd.tape cimport Node
 from rushlight._autograd.variable cimport Deferred, Variable, edge_of, shape_of, spawn, value_of
 from rushlight._ops.chain cimport Chain
 from rushlight._ops.weighted cimport Convolution, Linear, Weighted
+from rushlight._running_norm cimport running_norm
 
 cdef int PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP
 cdef object _WeightCache, _conv_shape, _pool_shape, SEQUENCE_BATCH, SEQUENCE_LAYERS
@@ -38,15 +39,6 @@ cdef class ChainNode(Node):
     cdef fuse(self, Chain chain, ChainNode inner)
     cdef Node differentiated(self)
     cdef release(self)
-
-cdef class RunningNorm:
-    cdef object coefficients, eps, channels
-    cdef list arrays, exposures
-    @cython.locals(tensor=Variable, index=Py_ssize_t)
-    cdef bint is_current(self, tuple tensors, eps)
-
-@cython.locals(mean=Variable, tensor=Variable, known=RunningNorm)
-cdef _running_norm(tuple shape, tuple tensors, eps)
 
 @cython.locals(storage=Storage)
 cdef Variable _defer(Recipe recipe, Node node, Modes modes)

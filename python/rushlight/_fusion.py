@@ -29,6 +29,7 @@ from rushlight._ops.chain import (
     Stages,
 )
 from rushlight._ops.weighted import Convolution, Geometry, Linear, Weighted
+from rushlight._running_norm import running_norm
 
 # The stages, in the order in which one pass can run them.
 PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP = range(6)
@@ -310,45 +311,6 @@ def _moments(x: Variable) -> tuple[Array, Array]:
     return array, _native.moments(array)
 
 
-class RunningNorm:
-    """Batch norm's coefficients in evaluation, and the state of the tensors that they came from."""
-
-    def __init__(self, coefficients: Array, tensors: tuple[Variable | None, ...], eps: float) -> None:
-        self.coefficients = coefficients
-        self.eps = eps
-        self.arrays = [value_of(tensor) for tensor in tensors]
-        self.exposures = [0 if tensor is None else tensor._storage.exposures for tensor in tensors]
-        self.channels = len(self.arrays[0])
-
-    def is_current(self, tensors: tuple[Variable | None, ...], eps: float) -> bool:
-        for index, tensor in enumerate(tensors):
-            if value_of(tensor) is not self.arrays[index]:
-                return False
-            if tensor is not None and tensor._storage.exposures != self.exposures[index]:
-                return False
-        return eps == self.eps
-
-
-def _running_norm(shape: tuple[int, ...], tensors: tuple[Variable | None, ...], eps: float) -> Array:
-    """`tensors` are the running mean and variance, the weight and the bias."""
-    mean = tensors[0]
-    kept = None if mean is None else mean._storage.derived
-    if isinstance(kept, RunningNorm):
-        known: RunningNorm = kept
-        if len(shape) > 1 and shape[1] == known.channels and known.is_current(tensors, eps):
-            return known.coefficients
-    arrays = [value_of(tensor) for tensor in tensors]
-    coefficients = _native.norm_coefficients(
-        shape, None, arrays[0], arrays[1], arrays[2], arrays[3], 0.0, eps
-    )
-    for tensor in tensors:
-        if tensor is not None and tensor._storage.exposed():
-            return coefficients
-    assert mean is not None
-    mean._storage.derived = RunningNorm(coefficients, tensors, eps)
-    return coefficients
-
-
 def batch_norm(
     x: Variable,
     running_mean: Variable | None,
@@ -371,7 +333,7 @@ def batch_norm(
             shape_of(x), moments, mean, variance, value_of(weight), value_of(bias), momentum, eps
         )
     else:
-        source, norm = None, _running_norm(shape_of(x), (running_mean, running_var, weight, bias), eps)
+        source, norm = None, running_norm(shape_of(x), (running_mean, running_var, weight, bias), eps)
     recipe = _extended(
         x, NORM, True, weight_node is not None or bias_node is not None or _is_tracked(x, modes)
     )

@@ -194,36 +194,42 @@ RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const flo
   const Index across = pooling_.columns.dilation * channels;
   const Index width = result_.width;
   const Window* columns = columns_.data();
+  const Index whole = channels / kLanes * kLanes;
   const Range readers = result_rows(rows);
   for (Index y = readers.begin; y < readers.end; ++y) {
     const Window row = rows_[y];
-    for (Index x = 0; x < width; ++x) {
-      const Index pooled = (y * width + x) * channels;
-      const Index corner = columns[x].first * channels;
-      with_counts(row, columns[x], [&](auto height, auto length) {
-        for_each_vector(channels, [&](Index c, auto lanes) {
-          // The winner is the first with its very bits, which also finds a NaN. Once found, a lane has
-          // nothing left to give.
-          const auto winner = xsimd::bitwise_cast<std::int32_t>(load(winners + pooled + c, lanes));
-          Vec left = load(grad + pooled + c, lanes);
-          for (Index i = 0; i < height; ++i) {
-            const Index at = row.first + i * row_dilation;
-            if (at >= rows.end) break;
-            for (Index j = 0; j < length; ++j) {
-              const Index offset = corner + j * across + c;
-              const auto value =
-                  xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
-              const Mask found = xsimd::batch_bool_cast<float>(value == winner);
-              if (at >= rows.begin) {
-                float* target = band + (at - rows.begin) * row_stride + offset;
-                const Vec so_far = load(target, lanes);
-                store(target, xsimd::select(found, so_far + left, so_far), lanes);
+    // A pixel's last, partial vector overlaps the next pixel's first, which would have to wait for its store.
+    for (const Range part : {Range{0, whole}, Range{whole, channels}}) {
+      if (part.size() == 0) continue;
+      for (Index x = 0; x < width; ++x) {
+        const Index pooled = (y * width + x) * channels;
+        const Index corner = columns[x].first * channels;
+        with_counts(row, columns[x], [&](auto height, auto length) {
+          for_each_vector(part.size(), [&](Index along, auto lanes) {
+            const Index c = part.begin + along;
+            // The winner is the first with its very bits, which also finds a NaN. Once found, a lane has
+            // nothing left to give.
+            const auto winner = xsimd::bitwise_cast<std::int32_t>(load(winners + pooled + c, lanes));
+            Vec left = load(grad + pooled + c, lanes);
+            for (Index i = 0; i < height; ++i) {
+              const Index at = row.first + i * row_dilation;
+              if (at >= rows.end) break;
+              for (Index j = 0; j < length; ++j) {
+                const Index offset = corner + j * across + c;
+                const auto value =
+                    xsimd::bitwise_cast<std::int32_t>(load(source + at * row_stride + offset, lanes));
+                const Mask found = xsimd::batch_bool_cast<float>(value == winner);
+                if (at >= rows.begin) {
+                  float* target = band + (at - rows.begin) * row_stride + offset;
+                  const Vec so_far = load(target, lanes);
+                  store(target, xsimd::select(found, so_far + left, so_far), lanes);
+                }
+                left = xsimd::select(found, Vec(0.0F), left);
               }
-              left = xsimd::select(found, Vec(0.0F), left);
             }
-          }
+          });
         });
-      });
+      }
     }
   }
 }

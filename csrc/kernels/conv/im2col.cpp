@@ -139,6 +139,7 @@ bool gradient_share(const WeightGradient& job, const Blocks& blocks, const Gradi
   for (Index tap = 0, row = 0; tap < taps; ++tap) {
     for (Index c = 0; c < share.inputs.size(); ++c) result_rows[row++] = (c * taps + tap) * share.row_stride;
   }
+  const Pieces panels = panel_columns(share.outputs.size());
   Stage stage = patches.make_stage();
   const Scratch<> own_panel(std::min(largest.size(), kPanelDepth) * kPanel);
   Product product{
@@ -157,8 +158,8 @@ bool gradient_share(const WeightGradient& job, const Blocks& blocks, const Gradi
       const Range pixels = depths[piece];
       product.depth = pixels.size();
       product.a_steps = patches.pixels() + pixels.begin;
-      for (Index column = 0; column < share.outputs.size(); column += kPanel) {
-        const Matrix b = block_grad.part(pixels, {column, std::min(column + kPanel, share.outputs.size())});
+      for (Index column = 0; column < panels.total; column += panels.size) {
+        const Matrix b = block_grad.part(pixels, {column, std::min(column + panels.size, panels.total)});
         product.columns = b.columns;
         product.a = origin + (wiring.depthwise ? column : 0);
         product.b = b.data;

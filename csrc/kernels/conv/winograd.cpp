@@ -214,6 +214,7 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
   const Planes sums = sum_layout.on(sum_memory.data());
   const EvenOffsets input_rows(rows, 1);
   const EvenOffsets input_steps(largest.size(), input.planes().row_stride);
+  const Pieces panels = panel_columns(sums.row_stride);
   const EvenOffsets sum_rows(rows, sums.row_stride);
   Product product{.rows = rows,
                   .a_rows = input_rows.data(),
@@ -232,8 +233,8 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
     product.ahead = &ahead;
     for (Index plane = 0; plane < tiling.planes(); ++plane) {
       product.a = input.planes().at(plane);
-      for (Index column = 0; column < sums.row_stride; column += kPanel) {
-        product.columns = std::min(kPanel, sums.row_stride - column);
+      for (Index column = 0; column < panels.total; column += panels.size) {
+        product.columns = std::min(panels.size, panels.total - column);
         product.b = grads.at(plane) + column;
         product.c = sums.at(plane) + column;
         multiply(product);

@@ -69,17 +69,24 @@ class EvenOffsets : public Scratch<Index> {
   }
 };
 
+// Columns cut into panels of even width, since a tile of one vector is bound by its loads.
+inline Pieces panel_columns(Index columns) {
+  return columns <= kPanel ? Pieces{columns, kPanel} : Pieces::of(columns, kPanel, kLanes);
+}
+
 // The columns of B as packed panels: each is (depth, its width in whole vectors), padded with zeros.
 struct Panels {
   Index depth = 0;
   Index columns = 0;
+  Pieces pieces = panel_columns(columns);
+  Index panels = columns <= kPanel ? 1 : pieces.count();
 
-  [[nodiscard]] Index count() const { return ceil_div(columns, kPanel); }
+  [[nodiscard]] Index count() const { return panels; }
   [[nodiscard]] Index size() const { return depth * round_up(columns, kLanes); }
-  [[nodiscard]] Range range(Index panel) const { return Pieces{columns, kPanel}[panel]; }
+  [[nodiscard]] Range range(Index panel) const { return pieces[panel]; }
   [[nodiscard]] Index step(Index panel) const { return round_up(range(panel).size(), kLanes); }
   [[nodiscard]] Index offset(Index panel, Index k = 0) const {
-    return panel * kPanel * depth + k * step(panel);
+    return range(panel).begin * depth + k * step(panel);
   }
 };
 
