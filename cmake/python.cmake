@@ -21,8 +21,8 @@ foreach(declaration IN LISTS declarations)
   string(MAKE_C_IDENTIFIER "${module}" target)
   add_custom_command(
     OUTPUT ${target}.c
-    COMMAND Python::Interpreter -m cython -3 -X annotation_typing=False,infer_types=True,auto_pickle=False -I .
-            ${module}.py -o "${CMAKE_CURRENT_BINARY_DIR}/${target}.c"
+    COMMAND Python::Interpreter -m cython -3 -X annotation_typing=False,infer_types=True,auto_pickle=False
+            -X nonecheck=True -I . ${module}.py -o "${CMAKE_CURRENT_BINARY_DIR}/${target}.c"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/python"
     DEPENDS python/${module}.py ${declarations})
   Python_add_library(${target} MODULE WITH_SOABI ${target}.c)

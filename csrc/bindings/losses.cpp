@@ -81,10 +81,10 @@ py::tuple pointwise_loss(std::string_view kind_name, py::handle x_array, py::han
   return reduced(losses, sum * scale, grad);
 }
 
-py::tuple class_loss(py::handle x_array, py::handle label_array, py::handle weight_array,
-                     std::int64_t ignore_index, double smoothing, bool softmax,
-                     std::string_view reduction_name, bool with_grad) {
+py::tuple class_loss(py::handle x_array, py::handle label_array, py::handle weight_array, py::handle ignored,
+                     double smoothing, bool softmax, std::string_view reduction_name, bool with_grad) {
   const Reduction reduction = to_reduction(reduction_name);
+  const Index ignore_index = to_index(ignored);
   const Floats x = Floats::dense_as_it_lies(x_array);
   const py::array given = to_integers(label_array, "class labels");
   const Shape positions = shape_of(given);

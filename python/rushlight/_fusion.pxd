@@ -2,43 +2,16 @@ cimport cython
 from rushlight._autograd.modes cimport Modes, current
 from rushlight._autograd.storage cimport Storage, register_pending
 from rushlight._autograd.tape cimport Node
-from rushlight._autograd.variable cimport Deferred, Variable, edge_of, shape_of, spawn, value_of
+from rushlight._autograd.variable cimport Variable, edge_of, shape_of, spawn, value_of
 from rushlight._ops.chain cimport Chain
 from rushlight._ops.weighted cimport Convolution, Linear, Weighted
+from rushlight._recipe cimport ChainNode, Feed, Recipe
 from rushlight._running_norm cimport running_norm
 
 cdef int PRODUCT, NORM, ADD, ACTIVATE, POOL, DROP
 cdef object _WeightCache, _conv_shape, _pool_shape, SEQUENCE_BATCH, SEQUENCE_LAYERS
 
-cdef class Feed
-
-@cython.no_gc
-cdef class Recipe(Deferred):
-    cdef Weighted layer
-    cdef Chain chain
-    cdef int stage
-    cdef bint tracked, joined
-    cdef Feed feed
-    cdef tuple unchecked
-    cdef object result
-    cdef run(self)
-    cdef stages(self)
-
-cdef class Feed:
-    cdef object tensor, length
-    cdef Recipe recipe
-    @cython.locals(tensor=Variable)
-    cdef known_value(self)
-
-cdef _run_sequence(Recipe recipe)
 cdef bint _can_feed(Recipe recipe, weights)
-
-cdef class ChainNode(Node):
-    cdef Chain chain
-    cdef ChainNode inner
-    cdef fuse(self, Chain chain, ChainNode inner)
-    cdef Node differentiated(self)
-    cdef release(self)
 
 @cython.locals(storage=Storage)
 cdef Variable _defer(Recipe recipe, Node node, Modes modes)
@@ -62,7 +35,7 @@ cdef tuple _moments(Variable x)
 cdef bint _can_take_residual(Variable x)
 
 @cython.locals(recipe=Recipe, chain=Chain)
-cdef bint _can_pool(Variable x, kind)
+cdef bint _can_pool(Variable x, window)
 
 @cython.locals(recipe=Recipe, chain=Chain, storage=Storage, feed=Feed)
 cpdef conv(Variable x, Variable weight, Variable bias, geometry)

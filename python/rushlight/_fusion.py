@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import functools
 import math
-import weakref
 from typing import Any
 
 from rushlight import _native
 from rushlight._autograd.modes import Modes, Step, current
 from rushlight._autograd.storage import Storage, register_pending
 from rushlight._autograd.tape import Node
-from rushlight._autograd.variable import Deferred, Variable, edge_of, shape_of, spawn, value_of
+from rushlight._autograd.variable import Variable, edge_of, shape_of, spawn, value_of
 from rushlight._ops.base import Array
 from rushlight._ops.chain import (
     ACTIVATIONS,
@@ -26,9 +25,9 @@ from rushlight._ops.chain import (
     Chain,
     Dropout,
     Pool,
-    Stages,
 )
 from rushlight._ops.weighted import Convolution, Geometry, Linear, Weighted
+from rushlight._recipe import ChainNode, Feed, Recipe
 from rushlight._running_norm import running_norm
 
 # The stages, in the order in which one pass can run them.
@@ -41,68 +40,6 @@ SEQUENCE_BATCH, SEQUENCE_LAYERS, SEQUENCE_IMAGE = 16, 16, 96 << 10
 _WeightCache = _native.WeightCache
 _conv_shape = functools.lru_cache(maxsize=1024)(_native.conv_shape)
 _pool_shape = functools.lru_cache(maxsize=1024)(_native.pool_shape)
-
-
-class Recipe(Deferred):
-    """A layer that has not run, stages to follow it or an existing array, or both."""
-
-    def __init__(
-        self,
-        layer: Weighted | None,
-        chain: Chain | None,
-        stage: int,
-        shape: tuple[int, ...],
-        storages: tuple[Storage, ...],
-    ) -> None:
-        self.layer = layer
-        self.chain = chain
-        self.stage = stage  # the last one so far
-        self.shape = shape
-        self.storages = storages
-        self.unchecked = storages  # those that no pending recipe has found unexposed already
-        self.tracked = False
-        self.feed: Feed | None = None  # the input of `layer`, if that has not run either
-        self.result: Array | None = None
-        self.joined = False  # whether it extends the recipe of its input
-
-    def run(self) -> Array:
-        if self.feed is not None:
-            self.result = _run_sequence(self)
-        elif self.layer is not None:
-            self.result = self.layer.run(self.stages())
-        else:
-            self.result = _chain_of(self).run(self.tracked)
-        return self.result
-
-    def stages(self) -> Stages | None:
-        return None if self.chain is None else self.chain.stages()
-
-
-class Feed:
-    """A pending convolution whose result only goes into the next, as far as is known."""
-
-    def __init__(self, tensor: Variable, recipe: Recipe) -> None:
-        self.tensor = weakref.ref(tensor)
-        self.recipe = recipe
-        self.length: int = 1 if self.recipe.feed is None else self.recipe.feed.length + 1
-
-    def known_value(self) -> Array | None:
-        """The result if it exists, or if someone still holds its tensor and so may want it too."""
-        tensor: Variable | None = self.tensor()
-        if tensor is not None and tensor._recipe is self.recipe:
-            value_of(tensor)
-        return self.recipe.result
-
-
-def _run_sequence(recipe: Recipe) -> Array:
-    layers = []
-    while True:
-        assert isinstance(recipe.layer, Convolution)
-        layers.append(recipe.layer.arguments(recipe.stages()))
-        source: Any = recipe.layer.x if recipe.feed is None else recipe.feed.known_value()
-        if source is not None or recipe.feed is None:
-            return _native.conv_sequence(source, layers[::-1])
-        recipe = recipe.feed.recipe
 
 
 def _can_feed(recipe: Recipe, weights: Array) -> bool:
@@ -120,38 +57,6 @@ def _can_feed(recipe: Recipe, weights: Array) -> bool:
     if recipe.shape[0] < SEQUENCE_BATCH:
         return recipe.shape[0] == 1
     return bool(max(weights.size, recipe.layer.weight.size) <= math.prod(recipe.shape[1:]) <= SEQUENCE_IMAGE)
-
-
-class ChainNode(Node):
-    """Differentiates all stages at once, passing by `inner`, the node of the stages before the last."""
-
-    def fuse(self, chain: Chain | None, inner: ChainNode | None) -> None:
-        self.name = "a fused layer"
-        self.chain = chain
-        self.inner = inner
-
-    def label(self) -> str:
-        return self.name if self.chain is None else self.chain.label()
-
-    def differentiated(self) -> Node:
-        """Step back one stage at a time if someone wants the gradient of an intermediate."""
-        inner = self.inner
-        while inner is not None and not inner.keeps_grad and inner.hooks is None:
-            inner = inner.inner
-        if inner is None or self.inner is None or self.chain is None or self.inner.chain is None:
-            return self
-        last = self.chain.last_stage(self.inner.chain.run(True))
-        if last.pool is not None:
-            last.run(True)
-        return Node(
-            last, (self.inner, None, None, None if last.residual is None else self.parents[3]), self.shape
-        )
-
-    def release(self) -> None:
-        if self.chain is not None and self.shown_value is not None:
-            self.name = self.chain.label()
-        self.op = self.chain = self.inner = None
-        self.guards = []
 
 
 def _defer(recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
@@ -257,6 +162,7 @@ def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
     """A recipe for `x` that `stage` can be added to. `tracked` says that the result needs a node."""
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
     if joins and recipe is not None and recipe.stage < stage and (recipe.layer is None or not tracked):
+        recipe.take()
         chain = Chain(None) if recipe.chain is None else recipe.chain.copy()
         longer = Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
         longer.joined, longer.feed, longer.unchecked = True, recipe.feed, ()
@@ -383,20 +289,24 @@ def activation(x: Variable, kind: int, slope: float = 0.0) -> Any:
     return result
 
 
-def _can_pool(x: Variable, kind: int) -> bool:
+def _can_pool(x: Variable, window: Pool) -> bool:
     """Pooling follows no residual, and a maximum is found before the activation, which must keep order."""
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
     chain = None if recipe is None else recipe.chain
     if chain is None:
         return True
-    return chain.residual is None and (kind != MAX_POOL or (chain.activation < GELU and chain.slope >= 0))
+    may_be_empty = (
+        window[7] * window[8] > 1 and window[5] + window[6] > 0
+    )  # dilated, it may meet only padding
+    keeps_order = chain.activation < GELU and chain.slope >= 0
+    return chain.residual is None and (window[0] != MAX_POOL or (keeps_order and not may_be_empty))
 
 
 def pool(x: Variable, window: Pool) -> Any:
     """x: (N, C, H, W) or (N, C, W)."""
     modes = current()
     shape = _pool_shape(shape_of(x), window)
-    recipe = _extended(x, POOL, _can_pool(x, window[0]), _is_tracked(x, modes))
+    recipe = _extended(x, POOL, _can_pool(x, window), _is_tracked(x, modes))
     _chain_of(recipe).pool = window
     recipe.shape = shape
     result = _staged(x, recipe, None, None, None, modes)

@@ -88,3 +88,41 @@ def test_the_bits_do_not_depend_on_the_thread_count(arrays, set_threads):
         set_threads(threads)
         results.append(stages(*map(rl.tensor, arrays))[-1].numpy().tobytes())
     assert len(set(results)) == 1
+
+
+def many_heads(layer, x):
+    for _ in range(10):
+        x = F.relu(layer(x))
+    return [layer(x) for _ in range(6)], 16
+
+
+def every_step_read(layer, x):
+    outputs = []
+    for _ in range(8):
+        x = F.relu(layer(x))
+        outputs.append(layer(x))
+    return outputs, 16
+
+
+def preactivations_read_backwards(layer, x):
+    outputs = []
+    for _ in range(16):
+        outputs.append(layer(x))
+        x = F.relu(outputs[-1])
+    return outputs[::-1], 16
+
+
+@pytest.mark.parametrize("network", [many_heads, every_step_read, preactivations_read_backwards])
+def test_branches_do_not_multiply_the_work(network, monkeypatch):
+    runs, sequence, single = [], _native.conv_sequence, _native.conv_forward
+    rng = np.random.default_rng(3)
+    x, weight = normal(rng, 1, 4, 6, 7), normal(rng, 4, 4, 3, 3) / 5
+    expected, _ = network(lambda x: F.conv2d(x, rl.tensor(weight), padding=1).detach(), rl.tensor(x))
+    monkeypatch.setattr(
+        _native, "conv_sequence", lambda x, layers: runs.extend(layers) or sequence(x, layers)
+    )
+    monkeypatch.setattr(_native, "conv_forward", lambda *args: runs.append(args) or single(*args))
+    outputs, layers = network(lambda x: F.conv2d(x, rl.tensor(weight), padding=1), rl.tensor(x))
+    for actual, wanted in zip(outputs, expected, strict=True):
+        assert_close(actual, wanted.numpy())
+    assert len(runs) <= (3 if network is preactivations_read_backwards else 1.5) * layers

@@ -155,3 +155,15 @@ def test_clipping_survives_gradients_whose_squares_overflow():
     weight.grad[0] = float("nan")
     with pytest.raises(RuntimeError, match="non-finite"):
         nn.utils.clip_grad_norm_([weight], 1.0, error_if_nonfinite=True)
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Linear(5, 2), lambda: nn.Conv1d(4, 2, 1)])
+def test_a_layer_without_its_weight_raises(make):
+    layer = make()
+    layer.weight = None
+    with pytest.raises((AttributeError, TypeError)):
+        layer(rl.ones(3, 4, 5))
+
+
+def test_a_window_that_meets_only_padding_is_not_activated():
+    assert nn.MaxPool1d(2, 1, 1, 2)(nn.ReLU()(rl.ones(1, 1, 1))).item() == -rl.inf

@@ -145,3 +145,24 @@ def test_numpy_shares_memory_both_ways():
     before = y.relu()
     y.numpy()[0] = 5
     assert y[0, 0] == 5 and before[0, 0] == 1
+
+
+@pytest.mark.parametrize("side", [3, 40])
+@pytest.mark.parametrize("dtype", [rl.float32, rl.int32])
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda x: x.sum(1),
+        lambda x: x.amax(0),
+        lambda x: x.argsort(1),
+        lambda x: x.cumsum(1),
+        lambda x: x[:, rl.tensor([1, 0])],
+        lambda x: rl.cat([x, x]),
+        lambda x: rl.stack([x, x], 1),
+        lambda x: rl.nn.functional.pad(x, (1, 1)),
+    ],
+)
+def test_a_write_reaches_the_result_of_a_permuted_input_through_flatten(compute, dtype, side):
+    result = compute(rl.ones(side, side + 1, side + 2, dtype=dtype).permute(2, 1, 0))
+    result.flatten().fill_(7)
+    assert (result == 7).all()

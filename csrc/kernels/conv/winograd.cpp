@@ -1,5 +1,6 @@
 // Winograd convolution: a block of tiles goes through the input transform, one small GEMM per
 // interpolation point and the output transform while it is in cache.
+#include <numeric>
 #include <utility>
 
 #include "kernels/conv/winograd_tiles.h"
@@ -8,6 +9,30 @@ namespace rl::RL_ISA {
 namespace {
 
 Index phases(const Source& source) { return source.rows.stride * source.columns.stride; }
+
+// How many phases, from the first on, count in each plane. At infinity a kernel's value is its last tap,
+// and the second phase of an odd kernel has none.
+class LivePhases {
+ public:
+  LivePhases(const Tiling& tiling, const Source& source) {
+    const auto live = [](const Axis& axis, bool at_infinity) {
+      return at_infinity && axis.kernel % axis.stride != 0 ? 1 : axis.stride;
+    };
+    Index plane = 0;
+    for (Index i = 0; i < tiling.outputs_down + tiling.taps_down - 1; ++i) {
+      for (Index j = 0; j < tiling.outputs_across + tiling.taps_across - 1; ++j) {
+        counts_[plane++] = static_cast<std::uint8_t>((live(source.rows, i == tiling.infinity_down) - 1) *
+                                                         source.columns.stride +
+                                                     live(source.columns, j == tiling.infinity_across));
+      }
+    }
+  }
+  Index operator[](Index plane) const { return counts_[plane]; }
+  [[nodiscard]] Index total() const { return std::accumulate(counts_.begin(), counts_.end(), Index{0}); }
+
+ private:
+  std::array<std::uint8_t, kMostPlanes> counts_{};
+};
 
 Index tile_count(const Tiling& tiling, const Images& output) {
   return output.count * ceil_div(output.height, tiling.outputs_down) *
@@ -81,10 +106,15 @@ Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, c
   const Index run = source.columns.stride * wiring.inputs;
   const Index input_vectors = source.rows.stride * ceil_div(run, kLanes) * (run % kLanes == 0 ? 5 : 9) /
                               4;  // unaligned ones cost more
-  const Index per_tile =
-      weight_vectors * 17 / 32 + (input_vectors + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
-  // Transformed weights that outgrow the cache cost a pass over memory.
+  // Transformed weights that outgrow the cache cost a pass over memory, which also eats what
+  // skipped phases save.
   const bool streamed = tiling.planes() * weight_vectors * kLanes > 32 * kCachedFloats;
+  const Index products =
+      phases(source) == 1 || streamed
+          ? weight_vectors
+          : weight_vectors * LivePhases(tiling, source).total() / (phases(source) * tiling.planes());
+  const Index per_tile =
+      products * 17 / 32 + (input_vectors + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
   return tiling.planes() *
              (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
          stream_cycles(source.images.size() + result.size());
@@ -134,6 +164,7 @@ void correlate(const Tiling& tiling, const Correlation& job) {
   const Planes product_layout = Planes::layout(largest.size(), panels.step(0));
   const EvenOffsets input_rows(largest.size(), round_up(depth, kLanes));
   const EvenOffsets input_steps(depth, 1);
+  const LivePhases live(tiling, job.source);
   const EvenOffsets product_rows(largest.size(), product_layout.row_stride);
   const auto pixels_of = [&](const Block& tiles) {
     Block pixels = output_pixels(tiling, tiles);
@@ -160,7 +191,6 @@ void correlate(const Tiling& tiling, const Correlation& job) {
             in_place ? Planes{input.planes().at(-1), product_layout.row_stride, input.planes().plane_stride}
                      : product_layout.on(product_memory.data());
         Product product{.rows = tiles.size(),
-                        .depth = depth,
                         .a_rows = input_rows.data(),
                         .a_steps = input_steps.data(),
                         .c_rows = product_rows.data()};
@@ -177,6 +207,7 @@ void correlate(const Tiling& tiling, const Correlation& job) {
               transformed != nullptr ? transformed + panel * panel_floats : weights.data;
           product.columns = product.b_step = weights.row_stride;
           for (Index plane = 0; plane < tiling.planes(); ++plane) {
+            product.depth = live[plane] * inputs;
             product.a = input.planes().at(plane);
             product.b = first_plane + plane * weights.plane_stride;
             product.c = products.at(plane);
@@ -216,8 +247,8 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
   const EvenOffsets input_steps(largest.size(), input.planes().row_stride);
   const Pieces panels = panel_columns(sums.row_stride);
   const EvenOffsets sum_rows(rows, sums.row_stride);
-  Product product{.rows = rows,
-                  .a_rows = input_rows.data(),
+  const LivePhases live(tiling, job.source);  // the sums that this leaves out belong to no tap
+  Product product{.a_rows = input_rows.data(),
                   .a_steps = input_steps.data(),
                   .b_step = grads.row_stride,
                   .c_rows = sum_rows.data()};
@@ -232,6 +263,7 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
         lookahead(job.grad, output_pixels(tiling, blocks.after(i)), steps)};
     product.ahead = &ahead;
     for (Index plane = 0; plane < tiling.planes(); ++plane) {
+      product.rows = live[plane] * share.inputs.size();
       product.a = input.planes().at(plane);
       for (Index column = 0; column < panels.total; column += panels.size) {
         product.columns = std::min(panels.size, panels.total - column);

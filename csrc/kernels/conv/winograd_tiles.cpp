@@ -7,6 +7,7 @@ template <class Down, class Across>
 struct Transforms {
   static constexpr int kHeight = Down::kPoints;
   static constexpr int kWidth = Across::kPoints;
+  static_assert(kHeight * kWidth <= kMostPlanes);
   static constexpr int kRows = Down::kOutputs;
   static constexpr int kColumns = Across::kOutputs;
 
@@ -189,8 +190,9 @@ struct Transforms {
     });
   }
 
-  static constexpr Tiling kTiling = {kRows,   kColumns, Down::kTaps, Across::kTaps, input,
-                                     weights, output,   output_grad, weight_grad};
+  static constexpr Tiling kTiling = {kRows,           kColumns,          Down::kTaps, Across::kTaps,
+                                     Down::kInfinity, Across::kInfinity, input,       weights,
+                                     output,          output_grad,       weight_grad};
 };
 
 template <int M, int R>

@@ -32,6 +32,8 @@ struct Tiling {
   Index outputs_across;
   Index taps_down;  // of the kernel of one phase
   Index taps_across;
+  Index infinity_down;  // which of the points is infinity
+  Index infinity_across;
 
   // (tile, phases x channels) of a staged block of tiles.
   void (*transform_input)(const Source& source, const Images& staged, const Block& tiles, const Planes& to);
@@ -48,6 +50,7 @@ struct Tiling {
   }
 };
 
+constexpr int kMostPlanes = 36;
 constexpr int kTilingCount = 6;
 extern const std::array<Tiling, kTilingCount> kTilings;
 

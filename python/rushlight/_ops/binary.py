@@ -73,7 +73,9 @@ BINARY = {
     "div": BinaryRule(
         np.divide, (lambda g, a, b: g / b, lambda g, a, b: -g * (a / b / b)), ((1,), (0, 1)), True
     ),
-    "pow": BinaryRule(np.power, (_power_by_base, _power_by_exponent)),
+    "pow": BinaryRule(
+        lambda a, b: a | ~b if a.dtype.kind == "b" else np.power(a, b), (_power_by_base, _power_by_exponent)
+    ),
     "floor_divide": BinaryRule(_dividing(np.floor_divide), (_flat, _flat), _NOTHING),
     "trunc_divide": BinaryRule(_dividing(_trunc_divide), (_flat, _flat), _NOTHING),
     "remainder": BinaryRule(

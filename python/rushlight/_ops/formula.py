@@ -139,6 +139,19 @@ def copy(x: Any, dtype: Any = None, row_major: bool = False) -> Array:
     return assign(_native.empty(x.shape, x.dtype if dtype is None else dtype, None if row_major else x), x)
 
 
+def is_channels_last(x: Any) -> bool:
+    return x.ndim in (3, 4) and x.strides[1] == x.itemsize and not x.flags.c_contiguous
+
+
+def in_usual_order(x: Any) -> Array:
+    """A new array, row-major unless it is channels-last.
+
+    Where PyTorch's result is row-major, any other order would make `flatten` copy, and lose a write to it.
+    """
+    result: Array = x if x.flags.c_contiguous or is_channels_last(x) else copy(x, None, True)
+    return result
+
+
 def constant(number: Any, dtype: Any) -> Array:
     """A 0-dim array. A number that the dtype cannot hold becomes infinite or wraps, as in a cast."""
     if dtype.kind == "f" and -1e4 < number < 1e4:  # no float overflows there, and `errstate` is slow

@@ -142,7 +142,7 @@ class Take(Op):
             self.taken_shape = taken.shape
             return taken.reshape(picks.result_shape)
         taken = x[self.selection.key(indices)]
-        return taken.copy() if np.may_share_memory(taken, x) else taken
+        return taken.copy() if np.may_share_memory(taken, x) else np.asarray(taken, order="C")
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         source, picks = filled(self.shape, 0, grad.dtype), self.picks

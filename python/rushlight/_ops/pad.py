@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._ops.base import Array, Gradients, Op
-from rushlight._ops.formula import assign, copy, filled
+from rushlight._ops.formula import assign, copy, filled, is_channels_last
 
 
 def _pad(array: Array, amounts: Sequence[tuple[int, int]], value: float) -> Array:
@@ -15,8 +15,8 @@ def _pad(array: Array, amounts: Sequence[tuple[int, int]], value: float) -> Arra
         covered.append(slice(before if before > 0 else 0, size + before))
     only_crops = max(map(max, amounts), default=0) <= 0
     if only_crops:
-        return copy(array[tuple(kept)] if kept else array)
-    result = filled(tuple(shape), value, array.dtype, array)
+        return copy(array[tuple(kept)] if kept else array, None, not is_channels_last(array))
+    result = filled(tuple(shape), value, array.dtype, array if is_channels_last(array) else None)
     assign(result[tuple(covered)], array[tuple(kept)])
     return result
 

@@ -31,7 +31,7 @@ class Reduction(Op):
 
     def forward(self, *arrays: Array) -> Array:
         (x,) = arrays
-        y = np.asarray(self.reduce(x))
+        y = np.asarray(self.reduce(x), order="C")
         self.shape, self.kept_shape = x.shape, y.shape
         self.saved = (x if self.reads else None, y if self.reads_result else None)
         return y if self.keepdim else y.squeeze(self.axes)
@@ -222,8 +222,8 @@ class CumulativeSum(Op):
         if x.dtype == np.float32 and x.ndim:
             return _native.running_sum(x, self.axis)
         if x.dtype.kind != "f":
-            return x.cumsum(self.axis, np.int64).reshape(x.shape)
-        return x.cumsum(self.axis, np.float64).astype(x.dtype, copy=False).reshape(x.shape)
+            return np.asarray(x.cumsum(self.axis, np.int64).reshape(x.shape), order="C")
+        return np.asarray(x.cumsum(self.axis, np.float64).reshape(x.shape), x.dtype, order="C")
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         return (np.flip(self.forward(np.flip(grad, self.axis)), self.axis) if grad.ndim else grad,)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight import _native
 from rushlight._ops.base import NEW, STAND_IN, VIEW, Array, Gradients, Op, Shape
-from rushlight._ops.formula import assign, copy
+from rushlight._ops.formula import assign, copy, in_usual_order, is_channels_last
 from rushlight._ops.numerics import OperandError, unbroadcast
 
 # Parts of a join that are smaller than this cost less in one call to NumPy than in one native call each.
@@ -21,8 +21,7 @@ _SMALL_PART = 16 << 10
 
 def _in_channels_last_memory(x: Array) -> bool:
     """Whether `x` is part of what a layer laid out, and not merely the user's own permutation."""
-    owner = x.base if isinstance(x.base, np.ndarray) else x
-    return owner.ndim in (3, 4) and owner.strides[1] == owner.itemsize and not owner.flags.c_contiguous
+    return is_channels_last(x.base if isinstance(x.base, np.ndarray) else x)
 
 
 class Reshape(Op):
@@ -158,8 +157,8 @@ class Join(Op):
             return self._joined_natively(arrays)
         try:
             if self.name == "cat":
-                return np.concatenate(arrays, self.axis)
-            return np.array(arrays) if self.axis == 0 else np.stack(arrays, self.axis)
+                return in_usual_order(np.concatenate(arrays, self.axis))
+            return np.array(arrays) if self.axis == 0 else np.ascontiguousarray(np.stack(arrays, self.axis))
         except ValueError:
             shapes = ", ".join(map(str, itertools.islice(dict.fromkeys(self.shapes), 8)))
             exception = f" except along dim {self.axis}" if self.name == "cat" else ""
@@ -175,7 +174,8 @@ class Join(Op):
     def _joined_natively(self, arrays: Sequence[Array]) -> Array:
         _, before, after = self._around(self.shapes[0])
         length = len(arrays) if self.name == "stack" else sum([shape[self.axis] for shape in self.shapes])
-        result = _native.empty((*before, length, *after), arrays[0].dtype, arrays[0])
+        model = arrays[0] if is_channels_last(arrays[0]) else None
+        result = _native.empty((*before, length, *after), arrays[0].dtype, model)
         for part, array in zip(self._parts(result), arrays, strict=True):
             assign(part, array)
         return result

@@ -33,7 +33,9 @@ def _sign(x: Any) -> Any:
 UNARY = {
     "neg": UnaryRule(np.negative, lambda g, _: -g),
     "abs": UnaryRule(np.abs, lambda g, x: g * _sign(x), "x"),
-    "square": UnaryRule(np.square, lambda g, x: 2 * x * g, "x"),
+    "square": UnaryRule(
+        lambda x: x.astype(np.dtype(np.int64)) if x.dtype.kind == "b" else x * x, lambda g, x: 2 * x * g, "x"
+    ),
     "relu": UnaryRule(lambda x: np.maximum(x, 0), lambda g, y: np.where(y <= 0, 0, g), "y"),
     "sign": UnaryRule(_sign, _flat),
     "floor": UnaryRule(np.floor, _flat),

@@ -37,6 +37,9 @@ __all__ = [
     "linspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
 ]  # fmt: skip
 
+# From this many on, zeros come from the system, which gives them memory only once they are written.
+_UNTOUCHED_ZEROS = 8 << 20
+
 
 class Options(TypedDict, total=False):
     """The keywords that every function for a new tensor takes."""
@@ -134,7 +137,9 @@ def empty(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Op
 
 
 def zeros(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return finished(wrap(filled(shape_from("zeros", sizes, size), 0, dtype_from("zeros", options))), options)
+    shape, dtype = shape_from("zeros", sizes, size), dtype_from("zeros", options)
+    array = filled(shape, 0, dtype) if math.prod(shape) < _UNTOUCHED_ZEROS else np.zeros(shape, dtype)
+    return finished(wrap(array), options)
 
 
 def ones(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:

@@ -127,7 +127,7 @@ def record_step(name: str, output: Tensor, *inputs: Tensor, **options: Any) -> N
 
 def untracked(name: str, result: Any, *inputs: Tensor, **options: Any) -> Tensor:
     """The tensor for `result`, a new array that came from `inputs` but passes them no gradient."""
-    tensor = wrap(np.asarray(result))
+    tensor = wrap(np.asarray(result, order="C"))
     record_step(name, tensor, *inputs, **options)
     return tensor
 
