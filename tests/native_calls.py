@@ -56,6 +56,7 @@ def valid_calls():
         ("Program", [(x.dtype, x.dtype), steps, 1.0]),
         *(("evaluate", [program, (rows, vector), out]) for out in (None, np.ones((5, 4)))),
         ("reduce", ["sum", x, (0, 2), 2.0, False]),
+        ("first_outside", [np.arange(5), 4]),
         ("running_sum", [x, 1]),
         *(("take", [rows, indices, 1]) for indices in (np.arange(3), np.ones((5, 2), int))),
         ("take_backward", [ones(5, 4), np.arange(3), 1, ones(5, 3)]),

@@ -75,6 +75,19 @@ py::object running_sum(py::handle source_array, py::handle axis) {
   return result.object();
 }
 
+// Of a dense int64 array.
+std::optional<Index> first_outside(const py::array& integers, Range range) {
+  const std::span values(static_cast<const std::int64_t*>(integers.data()), integers.size());
+  // Negative where a value is outside. With no comparison and no exit, the compiler vectorises the loop.
+  const auto gaps = [=](std::uint64_t value) { return (value - range.begin) | (range.end - 1 - value); };
+  std::uint64_t signs = 0;
+  for (const std::int64_t value : values) signs |= gaps(value);
+  for (std::size_t i = 0; signs >> 63 != 0 && i < values.size(); ++i) {
+    if (values[i] < range.begin || values[i] >= range.end) return values[i];
+  }
+  return std::nullopt;
+}
+
 // Indices along one axis of a shape: (K,) for all lines, or the shape's own but for that axis.
 struct Picks {
   py::array indices;
@@ -94,11 +107,9 @@ struct Picks {
             .indices = static_cast<const std::int64_t*>(indices.data()),
             .count = own[shared ? 0 : axis],
             .shared_indices = shared};
-    for (const std::int64_t index : std::span(args.indices, indices.size())) {
-      if (index < -shape[axis] || index >= shape[axis]) {
-        throw py::index_error("index " + std::to_string(index) +
-                              " is out of bounds for a dimension of size " + std::to_string(shape[axis]));
-      }
+    if (const auto index = first_outside(indices, {-shape[axis], shape[axis]})) {
+      throw py::index_error("index " + std::to_string(*index) + " is out of bounds for a dimension of size " +
+                            std::to_string(shape[axis]));
     }
   }
 };
@@ -141,6 +152,11 @@ py::array rank(py::handle source_array, py::handle axis_number, bool descending,
 
 void bind_axes(py::module_& module) {
   module.def("is_plain", [](py::handle x) { return is_plain(as_array(x)); });
+  module.def("first_outside", [](py::handle integers, py::handle size) -> py::object {
+    const auto found =
+        first_outside(to_integers(integers, "indices"), {0, std::max<Index>(to_index(size), 0)});
+    return found ? py::object(py::int_(*found)) : py::none();
+  });
   module.def("reduce", reduce);
   module.def("running_sum", running_sum);
   module.def("take", take);

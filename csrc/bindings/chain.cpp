@@ -62,7 +62,7 @@ bool stays_planar(const Floats& source, const Stages& stages, bool keep_winners)
            source.shape().back() >= std::max(4 * kMostLanes, chain.pooling.columns.reach());
   }
   return chain.pointwise.norm && chain.pointwise.residual == nullptr && !chain.pointwise.dropout.active &&
-         source.stride(1) >= 2 * kMostLanes;
+         source.stride(1) >= 4 * kMostLanes;
 }
 
 py::tuple chain_forward(py::handle source_array, py::handle stage_tuple, bool keep_winners) {

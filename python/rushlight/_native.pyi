@@ -56,6 +56,9 @@ def reduce(kind: Gathering, x: Array, axes: Shape, divisor: float, wide: bool) -
     """Of plain floats. The axes are kept. The result is float64 if `x` is, or if `wide`."""
 
 def running_sum(x: Array, axis: int) -> Array: ...
+def first_outside(integers: Array, size: int) -> int | None:
+    """The first that is not in [0, size), if there is one."""
+
 def take(x: Array, indices: Array, axis: int) -> Array:
     """Of a plain array: the slices at a vector of indices or, given more axes, `np.take_along_axis`."""
 

@@ -167,8 +167,12 @@ void evaluate_span(const Formula& formula, Range span) {
   for (Index i = 0; i < inputs; ++i) access[i] = access_to(formula, formula.inputs[i]);
   std::array<Value, kMostInputs + kMostSteps> values;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const Index block = last == 0 && dense_result ? span.size() : kFormulaBlock;
-  for (Index begin = span.begin; begin < span.end; begin += block) {
-    const Range range{begin, std::min(begin + block, span.end)};
+  // Blocks end with the runs of a long fastest axis, along which an input can then be read where it lies.
+  const Index run =
+      formula.axes > 1 && formula.shape[0] >= kFormulaBlock / 8 && last > 0 ? formula.shape[0] : 0;
+  for (Range range{span.begin, span.begin}; range.end < span.end;) {
+    const Index begin = range.end;
+    range = {begin, std::min({begin + block, span.end, run > 0 ? (begin / run + 1) * run : span.end})};
     const auto in_place = [&](const Strided& array) { return array.data + begin * size_of(array.element); };
     for (Index i = 0; i <= last; ++i) {
       const bool is_result = i == last && dense_result;
@@ -182,9 +186,12 @@ void evaluate_span(const Formula& formula, Range span) {
       const Strided& input = formula.inputs[i];
       if (access[i] == Access::kDense && !is_result) {
         data = in_place(input);
+      } else if (run > 0 && input.strides[0] == size_of(input.element)) {
+        for_each_run(formula, input, range, [&](char* start, Index, Index) { data = start; });
       } else if (access[i] == Access::kConstant && begin == span.begin) {
         with_size(size_of(input.element), [&]<class T>(T) {
-          fill_run(*reinterpret_cast<T*>(input.data), reinterpret_cast<T*>(data), range.size());
+          fill_run(*reinterpret_cast<T*>(input.data), reinterpret_cast<T*>(data),
+                   std::min(block, span.size()));
         });
       } else if (access[i] != Access::kConstant) {
         with_size(size_of(input.element),

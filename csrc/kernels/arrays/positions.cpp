@@ -50,8 +50,14 @@ RL_INLINE std::uint32_t sort_key(float value) {
   constexpr std::uint32_t kSign = 1U << 31;
   const auto bits = std::bit_cast<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & ~kSign;
-  if (magnitude > 0x7F800000U) return ~0U;
-  return bits == magnitude ? kSign + magnitude : kSign - magnitude;
+  const std::uint32_t negative = 0U - (bits >> 31);
+  return (kSign + ((magnitude ^ negative) - negative)) | (magnitude > 0x7F800000U ? ~0U : 0U);
+}
+
+// A value's key, above its position. `flip` is all ones for descending order.
+void make_keys(const float* values, Index count, Index stride, std::uint32_t flip,
+               std::uint64_t* __restrict keys) {
+  for (Index i = 0; i < count; ++i) keys[i] = std::uint64_t{sort_key(values[i * stride]) ^ flip} << 32 | i;
 }
 
 // Sorts by the upper halves, a byte at a time, and gives whichever buffer then holds the keys.
@@ -70,8 +76,13 @@ std::uint64_t* radix_sort(std::uint64_t* keys, std::uint64_t* spare, Index count
 // Brings the `wanted` smallest to the front, in order. Comparisons are cheap and wrong branches dear.
 void sort_first(std::uint64_t* keys, Index count, Index wanted) {
   for (Index i = 1; i < count; ++i) {
+    if (i >= 8 * wanted) {  // from here on, few get in
+      i = std::find_if(keys + i, keys + count,
+                       [worst = keys[wanted - 1]](std::uint64_t key) { return key < worst; }) -
+          keys;
+      if (i == count) return;
+    }
     std::uint64_t key = keys[i];
-    if (i >= 8 * wanted && key > keys[wanted - 1]) continue;
     for (Index j = 0; j < std::min(i, wanted); ++j)
       key = std::max(key, std::exchange(keys[j], std::min(key, keys[j])));
     keys[i] = key;
@@ -158,28 +169,29 @@ void rank(const Rank& args) {
     return;
   }
   const Pieces groups = Pieces::of(lines.outer * lines.inner, kSpan / 16 / lines.length);
-  parallel_for(groups.count(), lines.size() * std::min<Index>(2 + args.count, 20), [&](Index task) {
-    const Scratch<std::uint64_t> memory(2 * lines.length + kLanes);
-    std::uint64_t* spare = memory.data() + lines.length + kLanes;
-    std::fill(spare - kLanes, spare, ~std::uint64_t{0});
-    const std::uint32_t flip = args.descending ? ~0U : 0;
-    for (Index number = groups[task].begin; number < groups[task].end; ++number) {
-      const Index line = lines.inner == 1 ? number : number / lines.inner;
-      const Index column = number - line * lines.inner;
-      const float* values = args.source + line * lines.length * lines.inner + column;
-      std::uint64_t* keys = memory.data();
-      for (Index i = 0; i < lines.length; ++i)
-        keys[i] = std::uint64_t{sort_key(values[i * lines.inner]) ^ flip} << 32 | i;
-      if (args.count <= kMostInserted) {
-        sort_first(keys, lines.length, args.count);
-      } else {
-        keys = lines.length <= kMostCounted ? sort_by_counting(keys, spare, lines.length)
-                                            : radix_sort(keys, spare, lines.length);
-      }
-      std::int64_t* result = args.result + line * args.count * lines.inner + column;
-      for (Index i = 0; i < args.count; ++i) result[i * lines.inner] = static_cast<std::uint32_t>(keys[i]);
-    }
-  });
+  parallel_for(groups.count(), lines.size() * std::min<Index>(2 + args.count, 20),
+               [&args, lines, groups](Index task) {
+                 const Scratch<std::uint64_t> memory(2 * lines.length + kLanes);
+                 std::uint64_t* spare = memory.data() + lines.length + kLanes;
+                 std::fill(spare - kLanes, spare, ~std::uint64_t{0});
+                 const std::uint32_t flip = args.descending ? ~0U : 0;
+                 for (Index number = groups[task].begin; number < groups[task].end; ++number) {
+                   const Index line = lines.inner == 1 ? number : number / lines.inner;
+                   const Index column = number - line * lines.inner;
+                   const float* values = args.source + line * lines.length * lines.inner + column;
+                   std::uint64_t* keys = memory.data();
+                   make_keys(values, lines.length, lines.inner, flip, keys);
+                   if (args.count <= kMostInserted) {
+                     sort_first(keys, lines.length, args.count);
+                   } else {
+                     keys = lines.length <= kMostCounted ? sort_by_counting(keys, spare, lines.length)
+                                                         : radix_sort(keys, spare, lines.length);
+                   }
+                   std::int64_t* result = args.result + line * args.count * lines.inner + column;
+                   for (Index i = 0; i < args.count; ++i)
+                     result[i * lines.inner] = static_cast<std::uint32_t>(keys[i]);
+                 }
+               });
 }
 
 }  // namespace rl::RL_ISA

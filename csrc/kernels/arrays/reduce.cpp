@@ -13,6 +13,8 @@ namespace {
 
 // Totals that are gathered side by side, so that no addition waits for the one before.
 constexpr Index kChains = 64;
+// Rows that a total takes in before it is stored again.
+constexpr Index kRows = 4;
 // The most totals of one task; they stay in the level-1 cache.
 constexpr Index kMostTotals = 1024;
 
@@ -31,8 +33,13 @@ struct Rule {
     return merge(total, Kind == Reduce::kSumOfSquares ? value * value : value);
   }
 
-  static RL_INLINE void add_row(Total* __restrict totals, const T* values, Index count) {
-    for (Index i = 0; i < count; ++i) totals[i] = add(totals[i], values[i]);
+  template <Index Rows>
+  static RL_INLINE void add_rows(Total* __restrict totals, const T* values, Index count, Index stride) {
+    for (Index i = 0; i < count; ++i) {
+      Total total = totals[i];
+      for (Index row = 0; row < Rows; ++row) total = add(total, values[row * stride + i]);
+      totals[i] = total;
+    }
   }
 
   // Gathers whole rows of `Width` from `done` on, and gives their total.
@@ -40,7 +47,7 @@ struct Rule {
   static RL_INLINE Total of_rows(const T* values, Index count, Index& done) {
     std::array<Total, Width> totals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     totals.fill(kStart);
-    for (; done + Width <= count; done += Width) add_row(totals.data(), values + done, Width);
+    for (; done + Width <= count; done += Width) add_rows<1>(totals.data(), values + done, Width, 0);
     RL_UNROLL
     for (Index half = Width / 2; half > 0; half /= 2) {
       for (Index i = 0; i < half; ++i) totals[i] = merge(totals[i], totals[i + half]);
@@ -60,8 +67,11 @@ struct Rule {
   static RL_INLINE void of_columns(const T* values, Index length, Index width, Index stride, Total* totals) {
     const Index joined = width == stride && width < kChains && length >= kChains ? kMostLanes : 1;
     std::fill_n(totals, joined * width, kStart);
-    for (Index row = 0; row < length; row += joined)
-      add_row(totals, values + row * stride, std::min(joined, length - row) * width);
+    Index done = 0;
+    for (; done + kRows * joined <= length; done += kRows * joined)
+      add_rows<kRows>(totals, values + done * stride, joined * width, joined * stride);
+    for (; done < length; done += joined)
+      add_rows<1>(totals, values + done * stride, std::min(joined, length - done) * width, 0);
     for (Index row = 1; row < joined; ++row) {
       for (Index i = 0; i < width; ++i) totals[i] = merge(totals[i], totals[row * width + i]);
     }

@@ -19,14 +19,6 @@ EVERYTHING = slice(None)
 TENSOR = "tensor"  # in a key, the place of the next index tensor
 
 
-def first_outside(indices: Array, size: int) -> int | None:
-    """The first of some integers that is not in [0, size), if there is one."""
-    unsigned = indices.astype(np.int64, copy=False).view(np.uint64)  # negative ones become huge
-    if not indices.size or np.maximum.reduce(unsigned, None) < size:
-        return None
-    return int(indices[unsigned >= max(size, 0)][0])
-
-
 class Slice(Op):
     """Indexing by integers, slices, None and one Ellipsis, which also makes NumPy give a view."""
 

@@ -15,8 +15,8 @@ from rushlight._ops.base import NEW, STAND_IN, VIEW, Array, Gradients, Op, Shape
 from rushlight._ops.formula import assign, copy, in_usual_order, is_channels_last
 from rushlight._ops.numerics import OperandError, unbroadcast
 
-# Parts of a join that are smaller than this cost less in one call to NumPy than in one native call each.
-_SMALL_PART = 16 << 10
+# Parts of a join that are smaller than this would get no second thread, and one call to NumPy costs less.
+_SMALL_PART = 80 << 10
 
 
 def _in_channels_last_memory(x: Array) -> bool:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rushlight import _native
 from rushlight._autograd.modes import current
 from rushlight._autograd.variable import Variable, is_followed, update
-from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take, first_outside
+from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take
 from rushlight._ops.numerics import OperandError
 from rushlight._tensor import dtypes
 from rushlight._tensor.operands import Operand, apply, as_input, axis_of, converted, require_operand, wrap
@@ -107,7 +108,7 @@ def _checked_index(name: str, index: Tensor, size: int) -> Tensor:
     array = index._value()
     if array.dtype.kind not in "iu":
         raise OperandError(f"{name}: indices must be integers, got {array.dtype}; call .long() first")
-    if (wrong := first_outside(array, size)) is not None:
+    if (wrong := _native.first_outside(array, size)) is not None:
         raise IndexError(f"{name}: index {wrong} is out of range for a dimension of size {size}")
     return index
 

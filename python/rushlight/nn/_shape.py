@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rushlight import _native
 from rushlight._ops.formula import filled
-from rushlight._ops.index import first_outside
 from rushlight._ops.pad import Pad
 from rushlight._tensor import Tensor, as_input
 from rushlight._tensor.dtypes import int64
@@ -38,10 +38,10 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         if not labels.size:
             raise ValueError("one_hot: with no labels, give num_classes")
         num_classes = int(labels.max()) + 1
-    if (outside := first_outside(labels, num_classes)) is not None:
+    if (outside := _native.first_outside(labels, num_classes)) is not None:
         raise ValueError(f"one_hot: label {outside} is out of range for {num_classes} classes")
     result = filled((*labels.shape, num_classes), 0, int64)
-    result.reshape(labels.size, num_classes)[np.arange(labels.size), labels.ravel()] = 1
+    result.reshape(-1)[np.arange(0, result.size, max(num_classes, 1)) + labels.ravel().astype(int64)] = 1
     return untracked("one_hot", result, tensor)
 
 
