@@ -1,8 +1,8 @@
 cimport cython
 from rushlight._autograd.modes cimport Modes, current
-from rushlight._autograd.storage cimport Storage, register_pending
+from rushlight._autograd.storage cimport Storage
 from rushlight._autograd.tape cimport Node
-from rushlight._autograd.variable cimport Variable, edge_of, shape_of, spawn, value_of
+from rushlight._autograd.variable cimport Variable, edge_of, publish, shape_of, spawn, value_of
 from rushlight._ops.chain cimport Chain
 from rushlight._ops.weighted cimport Convolution, Linear, Weighted
 from rushlight._recipe cimport ChainNode, Feed, Recipe
@@ -13,7 +13,6 @@ cdef object _WeightCache, _conv_shape, _pool_shape, SEQUENCE_BATCH, SEQUENCE_LAY
 
 cdef bint _can_feed(Recipe recipe, weights)
 
-@cython.locals(storage=Storage)
 cdef Variable _defer(Recipe recipe, Node node, Modes modes)
 
 @cython.locals(node=Node)

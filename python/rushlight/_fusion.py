@@ -1,7 +1,8 @@
 """The only fusion rules: which layer calls are deferred, and which join one pass over memory.
 
 A layer returns a tensor that holds a `Recipe`. A later stage of the chain extends a copy of the recipe;
-any other use runs it. Nothing is deferred over exposed memory or while operations are recorded.
+any other use runs it. Nothing is deferred over exposed memory or while operations are recorded. In
+inference, `Sequential` keeps the tensors between built-in layers private, which saves the copies.
 """
 
 from __future__ import annotations
@@ -12,9 +13,9 @@ from typing import Any
 
 from rushlight import _native
 from rushlight._autograd.modes import Modes, Step, current
-from rushlight._autograd.storage import Storage, register_pending
+from rushlight._autograd.storage import Storage
 from rushlight._autograd.tape import Node
-from rushlight._autograd.variable import Variable, edge_of, shape_of, spawn, value_of
+from rushlight._autograd.variable import Variable, edge_of, publish, shape_of, spawn, value_of
 from rushlight._ops.base import Array
 from rushlight._ops.chain import (
     ACTIVATIONS,
@@ -64,15 +65,12 @@ def _defer(recipe: Recipe, node: Node | None, modes: Modes) -> Variable:
     result = spawn(None, Storage(), node)
     result._recipe = recipe
     recipe.tracked = node is not None
-    can_wait = modes.steps is None
-    storage: Storage
-    for storage in recipe.unchecked:
-        storage.awaited = True
-        can_wait = can_wait and not storage.exposed()
-    if can_wait:
-        register_pending(result)
-    else:
+    if modes.steps is not None:
         value_of(result)
+    elif modes.is_private:
+        recipe.is_private = True
+    else:
+        publish(result)
     return result
 
 
@@ -107,6 +105,7 @@ def _weighted(
     if feed is not None:
         recipe.feed = feed
         recipe.storages += feed.recipe.storages
+        recipe.unchecked += feed.recipe.unchecked
     result = _defer(recipe, node, modes)
     if modes.steps is not None:
         options = {} if layer.geometry is None else {"geometry": layer.geometry}
@@ -162,6 +161,9 @@ def _extended(x: Variable, stage: int, joins: bool, tracked: bool) -> Recipe:
     """A recipe for `x` that `stage` can be added to. `tracked` says that the result needs a node."""
     recipe: Recipe | None = x._recipe  # type: ignore[assignment]
     if joins and recipe is not None and recipe.stage < stage and (recipe.layer is None or not tracked):
+        if recipe.is_private:
+            recipe.chain, recipe.stage = Chain(None) if recipe.chain is None else recipe.chain, stage
+            return recipe
         recipe.take()
         chain = Chain(None) if recipe.chain is None else recipe.chain.copy()
         longer = Recipe(recipe.layer, chain, stage, recipe.shape, recipe.storages)
@@ -175,6 +177,9 @@ def _staged(
     x: Variable, recipe: Recipe, weight: Node | None, bias: Node | None, residual: Node | None, modes: Modes
 ) -> Variable:
     """The tensor for `recipe`, which is `x` and one more stage, with these further parents."""
+    if recipe is x._recipe:
+        x._known_shape = None
+        return x
     source = edge_of(x) if modes.tracking else None
     if source is None and weight is None and bias is None and residual is None:
         return _defer(recipe, None, modes)

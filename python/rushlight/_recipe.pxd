@@ -13,7 +13,6 @@ cdef class Recipe(Deferred):
     cdef int stage
     cdef bint tracked, joined, taken, passed
     cdef Feed feed
-    cdef tuple unchecked
     cdef object result
     cdef run(self)
     cdef stages(self)

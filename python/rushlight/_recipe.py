@@ -30,7 +30,8 @@ class Recipe(Deferred):
         self.stage = stage  # the last one so far
         self.shape = shape
         self.storages = storages
-        self.unchecked = storages  # those that no pending recipe has found unexposed already
+        self.unchecked = storages
+        self.is_private = False
         self.tracked = False
         self.feed: Feed | None = None  # the input of `layer`, if that has not run either
         self.result: Array | None = None

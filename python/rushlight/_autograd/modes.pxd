@@ -2,7 +2,7 @@ cimport cython
 
 @cython.final
 cdef class Modes:
-    cdef public bint tracking
+    cdef public bint tracking, is_private
     cdef public list steps
     cdef list outer
 

@@ -26,6 +26,7 @@ class Modes:
     def __init__(self) -> None:
         self.tracking = True
         self.steps: list[Step] | None = None
+        self.is_private = False  # whether `Sequential` is in a layer whose result only it will see
         self.outer: list[bool] = []  # `tracking` outside each open `with` block
 
 

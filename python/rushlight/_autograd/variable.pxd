@@ -9,7 +9,8 @@ cdef type _result_type
 @cython.no_gc
 @cython.freelist(64)
 cdef class Deferred:
-    cdef tuple shape, storages
+    cdef tuple shape, storages, unchecked
+    cdef readonly bint is_private
     cdef run(self)
 
 cdef class Variable:
@@ -27,6 +28,8 @@ cpdef Variable spawn(array, Storage storage, Node node)
 cpdef tuple shape_of(Variable tensor)
 cpdef value_of(Variable tensor)
 cpdef Node edge_of(Variable tensor)
+@cython.locals(storage=Storage)
+cpdef publish(Variable tensor)
 cpdef wrap(array, bint foreign=*)
 
 @cython.locals(first=Variable, tensor=Variable, node=Node)

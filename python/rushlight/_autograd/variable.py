@@ -23,6 +23,8 @@ class Deferred:
     def __init__(self, shape: tuple[int, ...], storages: tuple[Storage, ...]) -> None:
         self.shape = shape
         self.storages = storages  # the memory that `run` reads
+        self.unchecked = storages  # the part of it that the gate has not been told of
+        self.is_private = False  # only the running `Sequential` has its tensor, so it may change in place
 
     def run(self) -> Array:
         raise NotImplementedError
@@ -169,6 +171,23 @@ def edge_of(tensor: Variable | None) -> Node | None:
     return tensor._node
 
 
+def publish(tensor: Variable) -> None:
+    """Make a pending tensor fit for anyone to hold: known to the gate or, over exposed memory, computed."""
+    recipe = tensor._recipe
+    if recipe is None:
+        return
+    can_wait = True
+    storage: Storage
+    for storage in recipe.unchecked:
+        storage.awaited = True
+        can_wait = can_wait and not storage.exposed()
+    recipe.unchecked, recipe.is_private = (), False
+    if can_wait:
+        register_pending(tensor)
+    else:
+        value_of(tensor)
+
+
 def wrap(array: Array, foreign: bool = False) -> Any:
     """A tensor over `array`, with no copy. `foreign` says that its owner may still write to it."""
     storage = Storage()
@@ -277,4 +296,4 @@ def _become(target: Variable, result: Variable) -> None:
     _set_fields(target, result._array, result._storage, result._node)
     if recipe is not None:
         target._recipe = recipe
-        register_pending(target)
+        publish(target)

@@ -76,6 +76,8 @@ def in_place(input: Any, compute: Callable[[Tensor], Tensor]) -> Tensor:
     """`compute(input)`, stored in `input` if that is a tensor that can be written."""
     if not isinstance(input, Tensor) or (input._recipe is None and not input._array.flags.writeable):
         return compute(as_input(input))
+    if input._recipe is not None and input._recipe.is_private:
+        return compute(input)
     if input.dtype.kind != "f":
         raise TypeError(
             f"inplace=True: a float result cannot be stored in {input.dtype}; call .float() first"

@@ -1,1 +1,5 @@
-# Compiled as it is.
+from rushlight._autograd.modes cimport Modes, current
+from rushlight._autograd.variable cimport Variable, publish
+
+cdef dict _FUSING
+cdef _infer(layers, value, Modes modes)

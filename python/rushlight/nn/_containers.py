@@ -7,7 +7,39 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from rushlight._autograd.modes import Modes, current
+from rushlight._autograd.variable import Variable, publish
+from rushlight.nn import _activations, _conv, _dropout, _linear, _norm, _pooling
 from rushlight.nn._module import Module
+
+# The built-in layers that fuse. They keep no tensor, and run none of the user's code.
+_FUSING = {
+    kind: kind.forward
+    for family in (_activations, _conv, _dropout, _linear, _norm, _pooling)
+    for kind in vars(family).values()
+    if isinstance(kind, type) and issubclass(kind, Module)
+}
+
+
+def _infer(layers: Iterable[Module], value: Any, modes: Modes) -> Any:
+    """Run layers in turn. A pending tensor is published only when other code can get hold of it."""
+    unpublished = False
+    for layer in layers:
+        forward = layer.forward
+        if _FUSING.get(type(layer), layer) is getattr(forward, "__func__", None) and not layer._call_hooks:
+            modes.is_private = unpublished = True
+            try:
+                value = forward(value)
+            finally:
+                modes.is_private = False
+        else:
+            if unpublished and isinstance(value, Variable):
+                publish(value)
+            value = layer(value) if layer._call_hooks or layer._overrides_call else forward(value)
+            unpublished = False
+    if unpublished and isinstance(value, Variable):
+        publish(value)
+    return value
 
 
 class _ModuleSequence(Module):
@@ -92,6 +124,9 @@ class Sequential(_ModuleSequence):
         return Sequential(*self, *other)
 
     def forward(self, input: Any) -> Any:
+        modes = current()
+        if not modes.tracking:
+            return _infer(self._child_modules.values(), input, modes)
         for layer in self._child_modules.values():
             input = layer(input) if layer._call_hooks or layer._overrides_call else layer.forward(input)
         return input
