@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from rushlight._ops.base import Array
+from rushlight._ops.formula import constant, evaluate
+from rushlight._ops.numerics import reduced
 from rushlight._tensor import Tensor
 from rushlight._tensor.operands import wrap
 
@@ -30,10 +32,7 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 def _norm(array: Array, order: float) -> float:
     flat = array.ravel(order="K")
     if order == 2:
-        squares = float(np.einsum("i,i", flat, flat)) if flat.itemsize >= 4 else 0.0
-        if not 1e-20 < squares < math.inf:  # outside float32's range; float64 is four times slower
-            squares = np.einsum("i,i", flat, flat, dtype=np.float64)
-        return math.sqrt(squares)
+        return math.sqrt(reduced("sum_of_squares", flat, (0,), wide=True).item())
     return float(np.linalg.norm(flat.astype(np.float64), order)) if flat.size else 0.0
 
 
@@ -53,7 +52,7 @@ def clip_grad_norm_(
         factor = float(max_norm) / (total + 1e-6)
         if not factor >= 1:  # NaN too, which must show in every gradient
             for grad in grads:
-                grad *= factor
+                evaluate(np.multiply, (grad, constant(factor, grad.dtype)), None, grad)
         return wrap(np.array(total, np.float32))
 
 
