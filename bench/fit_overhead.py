@@ -7,6 +7,8 @@ import argparse
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +23,7 @@ CASES = {
 }
 
 
-def job(name, steps):
+def job(name: str, steps: int) -> tuple[Any, ...]:
     """The model, data, loss and optimizer of a workload."""
     workload, rng = WORKLOADS[name], np.random.default_rng(0)
     rows, *shape = workload.batch
@@ -37,24 +39,24 @@ def job(name, steps):
     return model, (x, y), loss, rl.optim.SGD(model.parameters(), 0.01, momentum=0.9)
 
 
-def compare(name, rounds):
+def compare(name: str, rounds: int) -> bool:
     steps, epochs, augment, limit = CASES[name]
     model, (x, y), loss, optimizer = job(name, steps)
     batches = [
         (rl.tensor(a), rl.tensor(b)) for a, b in zip(np.split(x, steps), np.split(y, steps), strict=True)
     ]
 
-    def bare():
+    def bare() -> None:
         for inputs, targets in batches * epochs:
             optimizer.zero_grad()
             loss(model(inputs), targets).backward()
             optimizer.step()
 
-    def fit():
+    def fit() -> None:
         options = {"epochs": epochs, "batch_size": len(x) // steps, "augment": augment}
         rl.fit(model, (x, y), loss=loss, optimizer=optimizer, **options)
 
-    def step_time(function):
+    def step_time(function: Callable[..., Any]) -> float:
         start = time.perf_counter()
         function()
         return (time.perf_counter() - start) / (steps * epochs)

@@ -10,7 +10,7 @@ RUNS = 5
 PROGRAM = "import numpy, time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
 
 
-def seconds(modules):
+def seconds(modules: str) -> float:
     """The quickest run, which leaves out compiling bytecode and a cold disk."""
     command = [sys.executable, "-c", PROGRAM.format(modules)]
     return min(float(subprocess.check_output(command)) for _ in range(RUNS))

@@ -22,7 +22,7 @@ HOP_SECONDS = 50e-6  # assumed, for TCP over Ethernet
 REQUIRED_SPEED_UP = 1.7
 
 
-def step_seconds(name, batch_size, steps):
+def step_seconds(name: str, batch_size: int, steps: int) -> float:
     """The time of a step of `fit`, after an epoch that warms up."""
     model, (x, y), loss, optimizer = job(name, steps)
     data, ends = (x[: batch_size * steps], y[: batch_size * steps]), []
@@ -35,14 +35,14 @@ def step_seconds(name, batch_size, steps):
     return (ends[1] - ends[0]) / steps
 
 
-def launch(ranks, arguments):
+def launch(ranks: int, arguments: argparse.Namespace) -> float:
     mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
     command = [mpiexec, "-n", str(ranks), sys.executable, __file__, "--as-rank"]
     command += ["--workload", arguments.workload, "--steps", str(arguments.steps)]
     return float(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"}))
 
 
-def estimate(name, batch_size, steps):
+def estimate(name: str, batch_size: int, steps: int) -> None:
     size = 4 * sum(parameter.numel() for parameter in WORKLOADS[name].build(rl.nn).parameters())
     print(f"\nEstimate for ranks of one thread, each on a 10 Gb/s link, and a message of {size / 1e6:.2f} MB")
     print("ranks  rows each  compute ms  network ms  speed-up")
@@ -56,7 +56,7 @@ def estimate(name, batch_size, steps):
         print(f"{ranks:5}{batch_size // ranks:11}{compute * 1e3:12.2f}{network * 1e3:12.2f}{speed_up:10.1f}")
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workload", choices=WORKLOADS, default="resnet20")
     parser.add_argument("--steps", type=int, default=10)

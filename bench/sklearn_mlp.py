@@ -10,6 +10,8 @@ import argparse
 import statistics
 import time
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from sklearn import datasets, neural_network
@@ -24,7 +26,7 @@ import rushlight.sklearn
 PAUSE_SECONDS = 0.3
 
 
-def table(load, estimator="MLPClassifier"):
+def table(load: Callable[..., Any], estimator: str = "MLPClassifier") -> tuple[Any, ...]:
     """One of the tables that scikit-learn ships, with the default network."""
     x, y = load(return_X_y=True)
     y = scale(y).astype(np.float32) if estimator == "MLPRegressor" else y
@@ -32,12 +34,12 @@ def table(load, estimator="MLPClassifier"):
     return estimator, (x_train, y_train), (x_test, y_test), {"max_iter": 200}
 
 
-def fashion():
+def fashion() -> tuple[Any, ...]:
     train, test = ((x.reshape(len(x), -1), y) for x, y in rl.datasets.fashion_mnist())
     return "MLPClassifier", train, test, {"hidden_layer_sizes": (256, 128), "max_iter": 3}
 
 
-def compare(name, seeds):
+def compare(name: str, seeds: int) -> None:
     kind_name, train, test, parameters = TASKS[name]()
     libraries = {"scikit-learn": neural_network, "rushlight": rushlight.sklearn}
     kinds = {library: getattr(module, kind_name) for library, module in libraries.items()}

@@ -15,6 +15,7 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from unittest import mock
 
@@ -22,7 +23,7 @@ import torch
 
 import rushlight
 from sweep_cases import layers, pipelines, tensors
-from sweep_cases.draw import SCALES, Draw
+from sweep_cases.draw import SCALES, Call, Case, Draw
 
 LEAST_RATIO = 0.9
 LEAST_LAYER_MEAN = 1.5
@@ -41,26 +42,26 @@ class Timing(NamedTuple):
     theirs: float
 
     @property
-    def ratio(self):
+    def ratio(self) -> float:
         return self.theirs / self.ours
 
     @property
-    def fails(self):
+    def fails(self) -> bool:
         return self.ratio < LEAST_RATIO and self.ours - self.theirs >= SMALLEST_GAP
 
-    def __str__(self):
+    def __str__(self) -> str:
         times = f"{self.ours * 1e6:10.1f} {self.theirs * 1e6:10.1f}"
         return f"{self.ratio:6.2f}{'!' if self.fails else ' '}{times}  {self.name}: {self.details}"
 
 
-def seconds_per_call(call, repeats):
+def seconds_per_call(call: Call, repeats: int) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
         call()
     return (time.perf_counter() - start) / repeats
 
 
-def in_turns(calls, seconds):
+def in_turns(calls: Sequence[Call], seconds: float) -> Iterable[float]:
     """The median time of each call, over alternating turns that last about `seconds` in all."""
     for call in calls:
         call()
@@ -71,14 +72,14 @@ def in_turns(calls, seconds):
     return map(statistics.median, zip(*turns, strict=True))
 
 
-def measure(name, case, scale, seed, seconds):
+def measure(name: str, case: Case, scale: str, seed: int, seconds: float) -> Timing:
     draws = [Draw(library, scale, seed, name) for library in (rushlight, torch)]
     with draws[0], draws[1]:
         calls = [case(draw) for draw in draws]
         return Timing(name, " ".join(draws[0].notes), *in_turns(calls, seconds))
 
 
-def sweep(seed, patterns):
+def sweep(seed: int, patterns: Sequence[str]) -> list[Timing]:
     """A timing per case. One that fails is timed again, for longer, and the second timing stands."""
     cases = {
         f"{family} {name} {scale}": (case, scale)
@@ -97,7 +98,7 @@ def sweep(seed, patterns):
     ]
 
 
-def report(timings, shown):
+def report(timings: Sequence[Timing], shown: int) -> bool:
     """Print the failures, then the worst of the rest. Returns whether the targets are met."""
     failures = sum(timing.fails for timing in timings)
     print(" ratio   ours, us  torch, us")

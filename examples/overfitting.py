@@ -17,7 +17,7 @@ train, validation = (x[rows[:300]], labels), (x[rows[300:500]], y[rows[300:500]]
 loss = nn.CrossEntropyLoss()
 
 
-def run(name, dropout=0.0, **remedies):
+def run(name: str, dropout: float = 0.0, **remedies: object) -> rl.History:
     rl.manual_seed(0)
     model = rl.models.mlp([64, 256, 256, 10], dropout=dropout)
     optimizer = rl.optim.Adam(model.parameters(), lr=3e-3)

@@ -1,20 +1,32 @@
 """Each layer, loss and optimizer alone. A recipe gives a function and its inputs."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+
+from sweep_cases.draw import Call, Case, Draw, Setup
 
 # Multiply-adds per value of the scale, which keeps a convolution to milliseconds.
 WORK_PER_VALUE = 150
 
 
-def layer(d, name, shape, *arguments, **options):
+def layer(d: Draw, name: str, shape: tuple[int, ...], *arguments: Any, **options: Any) -> Setup:
     d.note(*arguments, **options)
     module = getattr(d.lib.nn, name)(*arguments, **options)
     return module, d.tensor(shape, True, len(shape) == 4 and d.pick(False, False, True))
 
 
-def conv(d, dims=2, kernel=3, groups=1, channels=None, batch=None, **options):
+def conv(
+    d: Draw,
+    dims: int = 2,
+    kernel: int = 3,
+    groups: int = 1,
+    channels: int | None = None,
+    batch: int | None = None,
+    **options: Any,
+) -> Setup:
     widest = d.by_scale(8, 64, 256)
     channels = channels or groups * d.size(2, widest // groups)
     outputs = channels if groups == channels > 1 else groups * d.size(2, widest // groups)
@@ -25,28 +37,28 @@ def conv(d, dims=2, kernel=3, groups=1, channels=None, batch=None, **options):
     return layer(d, f"Conv{dims}d", shape, channels, outputs, kernel, **options)
 
 
-def depthwise(d, dims):
+def depthwise(d: Draw, dims: int) -> Setup:
     channels = d.size(4, d.by_scale(8, 64, 256))
     return conv(d, dims, d.pick(3, 3, 5, 7), channels, channels, stride=d.pick(1, 1, 2))
 
 
-def linear(d, rows=None, middle=()):
+def linear(d: Draw, rows: int | None = None, middle: tuple[int, ...] = ()) -> Setup:
     widest = d.by_scale(40, 400, 1500)
     inputs, outputs = d.size(widest // 8, widest), d.size(2, widest)
     rows = rows or max(2, d.values // (max(inputs, outputs) * 4 * math.prod(middle)))
     return layer(d, "Linear", (rows, *middle, inputs), inputs, outputs)
 
 
-def pool(d, name, dims):
+def pool(d: Draw, name: str, dims: int) -> Setup:
     kernel, stride, padding = d.pick((2, 2, 0), (3, 2, 1), (3, 1, 1), (4, 4, 0))
     return layer(d, f"{name}{dims}d", d.images(dims), kernel, stride=stride, padding=padding)
 
 
-def batch_norm(d, shape):
+def batch_norm(d: Draw, shape: tuple[int, ...]) -> Setup:
     return layer(d, "BatchNorm2d" if len(shape) == 4 else "BatchNorm1d", shape, shape[1])
 
 
-def from_float64(d, recipe):
+def from_float64(d: Draw, recipe: Callable[[Draw], Setup]) -> Setup:
     """PyTorch refuses float64 input to a float32 layer, so its user converts."""
     module, x = recipe(d)
     x = x.detach().contiguous().double()
@@ -55,23 +67,23 @@ def from_float64(d, recipe):
     return module, x
 
 
-def functional(d, name, recipe):
+def functional(d: Draw, name: str, recipe: Callable[[Draw], Setup]) -> Setup:
     module, x = recipe(d)
     return getattr(d.lib.nn.functional, name), x, module.weight, module.bias
 
 
-def pointwise_loss(d, name):
+def pointwise_loss(d: Draw, name: str) -> Setup:
     shape = d.matrix()
     x, target = (d.lib.tensor(1 / (1 + np.exp(d.array(shape)))) for _ in range(2))
     d.note(shape)
     return getattr(d.lib.nn, name)(), x.requires_grad_(), target
 
 
-def class_loss(d, name, shape, **options):
+def class_loss(d: Draw, name: str, shape: tuple[int, ...], **options: Any) -> Setup:
     return *layer(d, name, shape, **options), d.labels(shape[1], shape[:1] + shape[2:])
 
 
-def plain(name, *arguments, **options):
+def plain(name: str, *arguments: Any, **options: Any) -> Callable[[Draw], Setup]:
     return lambda d: layer(d, name, d.pick(d.matrix, d.images)(), *arguments, **options)
 
 
@@ -123,14 +135,14 @@ RECIPES = {
 }
 
 
-def inference(d, name):
+def inference(d: Draw, name: str) -> Call:
     function, *inputs = RECIPES[name](d)
     if name.startswith("BatchNorm"):
         function.eval()
     return d.forward(function, *inputs)
 
 
-def with_gradients(d):
+def with_gradients(d: Draw) -> list[Any]:
     count = d.size(2, d.by_scale(6, 20, 60))
     d.note(tensors=count, values=d.values)
     sizes = [d.size(2, 64) if index % 2 else 2 * d.values // count for index in range(count)]
@@ -140,11 +152,11 @@ def with_gradients(d):
     return parameters
 
 
-def optimizer(name, **options):
+def optimizer(name: str, **options: Any) -> Case:
     return lambda d: getattr(d.lib.optim, name)(with_gradients(d), lr=1e-3, **options).step
 
 
-def clipping(d):
+def clipping(d: Draw) -> Call:
     """The limit shrinks, so that every call has to scale."""
     parameters, limits = with_gradients(d), (0.999**step for step in range(10**9))
     return lambda: d.lib.nn.utils.clip_grad_norm_(parameters, next(limits))

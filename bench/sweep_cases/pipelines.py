@@ -1,36 +1,41 @@
 """Loading data, `fit`, `predict` and files, beside the loops that a PyTorch user writes for them."""
 
 import collections
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from sweep_cases.draw import Call, Draw
+
 PREDICT_BATCH = 4096
 
 
-def exhaust(batches):
+def exhaust(batches: Iterable[Any]) -> None:
     collections.deque(batches, 0)
 
 
-def table(d):
+def table(d: Draw) -> tuple[Any, ...]:
     rows, columns = d.size(*d.by_scale((50, 200), (500, 1000), (2000, 4000))), d.size(4, 800)
     return d.tensor((rows, columns)), d.labels(10, rows)
 
 
-def perceptron(d, inputs, widest=256):
+def perceptron(d: Draw, inputs: int, widest: int = 256) -> Any:
     nn, hidden = d.lib.nn, d.size(16, widest)
     d.note(hidden=hidden)
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 10))
 
 
-def loader(d, dataset):
+def loader(d: Draw, dataset: Any) -> Call:
     batch_size = d.size(16, 256)
     d.note(batch_size=batch_size)
     batches = d.lib.utils.data.DataLoader(dataset, batch_size, shuffle=True)
     return lambda: exhaust(batches)
 
 
-def image_folder(d):
+def image_folder(d: Draw) -> Call:
     """From files to one epoch of batches. torchvision's ImageFolder makes these calls to Pillow."""
     root, side, count = d.folder(), d.by_scale(32, 160, 500), d.size(6, 16)
     size, suffix = d.size(side // 3, side // 2), d.pick("jpg", "png") if side < 500 else "jpg"
@@ -40,25 +45,25 @@ def image_folder(d):
         (root / str(index % 2)).mkdir(exist_ok=True)
         photo.save(root / str(index % 2) / f"{index}.{suffix}")
 
-    def read(path):
+    def read(path: Path) -> tuple[Any, int]:
         pixels = np.array(Image.open(path).convert("RGB").resize((size, size), Image.Resampling.BILINEAR))
         return d.lib.from_numpy(pixels).permute(2, 0, 1).contiguous().float().div(255), int(path.parent.name)
 
-    def call():
+    def call() -> None:
         images = [*map(read, root.glob("*/*"))] if d.is_torch else d.lib.vision.ImageFolder(root, size)
         exhaust(d.lib.utils.data.DataLoader(images, 8, shuffle=True))
 
     return call
 
 
-def fit(d):
+def fit(d: Draw) -> Call:
     x, y = table(d)
     model, loss, batch_size = perceptron(d, x.shape[1]), d.lib.nn.CrossEntropyLoss(), d.size(32, 256)
     d.note(batch_size=batch_size)
     if not d.is_torch:
         return lambda: d.lib.fit(model, (x, y), loss=loss, epochs=1, batch_size=batch_size, progress=False)
 
-    def loop():
+    def loop() -> Any:
         optimizer = d.lib.optim.Adam(model.parameters())
         for rows in d.lib.randperm(len(x)).split(batch_size):
             optimizer.zero_grad()
@@ -70,14 +75,14 @@ def fit(d):
     return loop
 
 
-def predict(d):
+def predict(d: Draw) -> Call:
     x = d.array((d.by_scale(1, d.size(100, 10_000), 1_000_000), d.size(4, 32)))
     d.note(x.shape)
     model = perceptron(d, x.shape[1], 64)
     if not d.is_torch:
         return lambda: d.lib.predict(model, x)
 
-    def loop():
+    def loop() -> Any:
         model.eval()
         with d.lib.no_grad():
             if len(x) <= PREDICT_BATCH:
@@ -87,7 +92,7 @@ def predict(d):
     return loop
 
 
-def saved(d):
+def saved(d: Draw) -> tuple[dict[str, Any], Path]:
     count = d.size(2, 60)
     d.note(tensors=count, values=d.values)
     state = {
@@ -98,12 +103,12 @@ def saved(d):
     return state, path
 
 
-def save(d):
+def save(d: Draw) -> Call:
     state, path = saved(d)
     return lambda: d.lib.save(state, path)
 
 
-def load(d):
+def load(d: Draw) -> Call:
     _, path = saved(d)
     return lambda: d.lib.load(path)
 

@@ -6,8 +6,11 @@ shuffle of the rows. `images` is (N, C, H, W), and `channel` (C, 1, 1).
 """
 
 import functools
+from typing import Any
 
 import numpy as np
+
+from sweep_cases.draw import Call, Draw
 
 DIFFERENTIABLE = [
     "x + y", "x * 2", "x * y", "x - row", "x / column", "(images - channel) / channel", "x ** 2",
@@ -27,11 +30,11 @@ OTHERS = [
 ]  # fmt: skip
 
 
-def operands(d, grad):
+def operands(d: Draw, grad: bool) -> dict[str, Call]:
     """How to make each name that an expression may use."""
     shape, images = d.matrix(), d.images()
 
-    def converted(array):
+    def converted(array: np.ndarray) -> Any:
         d.note(array.shape)
         return d.lib.tensor(array)
 
@@ -54,7 +57,7 @@ def operands(d, grad):
     }
 
 
-def expression(text, backward, d):
+def expression(text: str, backward: bool, d: Draw) -> Call:
     makers = operands(d, backward)
     names = [name for name in compile(text, "case", "eval").co_names if name in makers]
     function = eval(f"lambda {', '.join(names)}: {text}", {"lib": d.lib})
