@@ -58,8 +58,10 @@ def valid_calls():
         ("reduce", ["sum", x, (0, 2), 2.0, False]),
         ("first_outside", [np.arange(5), 4]),
         ("running_sum", [x, 1]),
-        *(("take", [rows, indices, 1]) for indices in (np.arange(3), np.ones((5, 2), int))),
+        *(("take", [rows, indices, 1, True]) for indices in (np.arange(3), np.ones((5, 2), int))),
         ("take_backward", [ones(5, 4), np.arange(3), 1, ones(5, 3)]),
+        ("join", [(rows, ones(5, 2)), 1, False, False]),
+        ("join", [(x, x), 2, True, False]),
         ("rank", [x, 2, True, 3]),
         ("draw", ["normal", 1, 40]),
         ("permutation", [1, 40]),
@@ -182,6 +184,6 @@ def main(algorithm):
                 if changed is arguments:
                     raise
             else:
-                declined = name == "evaluate" and result is None
+                declined = name in ("evaluate", "join") and result is None
                 assert "of dtype" not in what or declined or name in READ_NO_VALUES, "accepted"
             _native.set_num_threads(1)

@@ -1,5 +1,5 @@
-// The kernels behind general tensor operations. A formula's arithmetic is NumPy's, so only its moves
-// are timed here.
+// The kernels behind general tensor operations. The steps of a formula that NumPy supplies are not timed
+// here.
 #include "harness.h"
 
 namespace rl::bench {
@@ -17,6 +17,23 @@ void add_formulas(Index columns) {
     const Strided column = floats(work.input(rows), {0, sizeof(float)});
     const Strided result = floats(work.output(kCount), {sizeof(float), columns * Index{sizeof(float)}});
     return [=] { kernels().evaluate({2, {columns, rows}, {&column, 1}, {}, result}); };
+  });
+  add("formula/divide_by_column/" + shape_name({rows, columns}), [=](Workload& work) -> Call {
+    const PerAxis dense{sizeof(float), columns * Index{sizeof(float)}};
+    const std::array inputs = {floats(work.input(kCount), dense),
+                               floats(work.input(rows), {0, sizeof(float)})};
+    const Strided result = floats(work.output(kCount), dense);
+    const Step step{.kind = Step::kDivide, .argument_count = 2, .arguments = {0, 1}};
+    return [=] { kernels().evaluate({2, {columns, rows}, inputs, {&step, 1}, result}); };
+  });
+  add("join/" + shape_name({rows, columns}), [=](Workload& work) -> Call {
+    const Index half = columns / 2 * Index{sizeof(float)};
+    const auto part = [&](Index start) {
+      return Join::Part{reinterpret_cast<const char*>(work.input(kCount / 2)), {start, start + half}};
+    };
+    const std::array parts = {part(0), part(half)};
+    char* result = reinterpret_cast<char*>(work.output(kCount));
+    return [=] { kernels().join({parts, rows, result}); };
   });
 }
 

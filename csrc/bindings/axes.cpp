@@ -1,4 +1,4 @@
-// Operations along axes: reductions, running sums, indexing and ranking.
+// Operations along axes: reductions, running sums, joining, indexing and ranking.
 #include <numeric>
 
 #include "bindings/strided.h"
@@ -75,6 +75,45 @@ py::object running_sum(py::handle source_array, py::handle axis) {
   return result.object();
 }
 
+// None unless they are plain, of one dtype, and equal in shape but along `axis`.
+py::object join(const py::tuple& arrays, py::handle axis_number, bool new_axis, bool as_first) {
+  if (arrays.empty()) throw py::value_error("there is nothing to join");
+  const py::array first = as_array(item(arrays, 0));
+  const Index axis = in_range(axis_number, 0, first.ndim() - (new_axis ? 0 : 1), "the axis");
+  const auto element = element_of(first.dtype());
+  if (!element || first.ndim() + (new_axis ? 1 : 0) > kMostAxes) return py::none();
+  const AxisOrder order = as_first && !new_axis ? AxisOrder::of(first) : AxisOrder::row_major(first.ndim());
+  const Shape before = shape_of(first).first(axis);
+  const Shape after = shape_of(first).subspan(axis + (new_axis ? 0 : 1));
+  Index rows = 1;
+  for (int i = order.count - 1; i >= 0 && order.axes[i] != axis; --i) rows *= first.shape()[order.axes[i]];
+  std::vector<py::array> held;
+  std::vector<Join::Part> parts;
+  held.reserve(arrays.size());
+  parts.reserve(arrays.size());
+  Index length = 0;
+  Index width = 0;
+  for (const py::handle each : arrays) {
+    const py::array array = as_array(each);
+    if (!is_plain(array) || element_of(array.dtype()) != element || array.ndim() != first.ndim() ||
+        !same(shape_of(array).first(axis), before) || !same(shape_of(array).last(after.size()), after))
+      return py::none();
+    const Index own = new_axis ? 1 : array.shape()[axis];
+    if (own > PY_SSIZE_T_MAX - length) throw std::bad_alloc();
+    length += own;
+    const py::array& dense = held.emplace_back(dense_array(array, order));
+    const Index start = std::exchange(width, width + dense.nbytes() / std::max<Index>(rows, 1));
+    parts.push_back({static_cast<const char*>(dense.data()), {start, width}});
+  }
+  std::vector<py::ssize_t> shape(before.begin(), before.end());
+  shape.push_back(length);
+  shape.insert(shape.end(), after.begin(), after.end());
+  py::array result = empty_array(shape, *element, new_axis ? AxisOrder::row_major(shape.size()) : order);
+  const Join args{parts, rows, static_cast<char*>(result.mutable_data())};
+  run(result.size(), [&](const Kernels& k) { k.join(args); });
+  return result;
+}
+
 // Of a dense int64 array.
 std::optional<Index> first_outside(const py::array& integers, Range range) {
   const std::span values(static_cast<const std::int64_t*>(integers.data()), integers.size());
@@ -94,7 +133,7 @@ struct Picks {
   Index axis;
   Take args;
 
-  Picks(Shape shape, py::handle index_array, py::handle axis_number)
+  Picks(Shape shape, py::handle index_array, py::handle axis_number, bool wraps)
       : indices(to_integers(index_array, "indices")),
         axis(in_range(axis_number, 0, std::ssize(shape) - 1, "the axis")) {
     const Shape own = shape_of(indices);
@@ -106,32 +145,43 @@ struct Picks {
     args = {.lines = lines_of(shape, axis),
             .indices = static_cast<const std::int64_t*>(indices.data()),
             .count = own[shared ? 0 : axis],
-            .shared_indices = shared};
-    if (const auto index = first_outside(indices, {-shape[axis], shape[axis]})) {
-      throw py::index_error("index " + std::to_string(*index) + " is out of bounds for a dimension of size " +
-                            std::to_string(shape[axis]));
+            .shared_indices = shared,
+            .wraps = wraps};
+  }
+
+  // Runs a kernel on this many values. It checks the indices as it goes, if it has anything to read.
+  template <class Work>
+  void checked(Index values, const Work& work) const {
+    bool inside = false;
+    if (args.lines.size() > 0) run(values, [&](const Kernels& k) { inside = work(k); });
+    if (inside) return;
+    const Index length = args.lines.length;
+    if (const auto index = first_outside(indices, {args.wraps ? -length : 0, length})) {
+      throw py::index_error("index " + std::to_string(*index) + " is out of range for a dimension of size " +
+                            std::to_string(length));
     }
   }
 };
 
-py::array take(py::handle source_array, py::handle indices, py::handle axis) {
+py::array take(py::handle source_array, py::handle indices, py::handle axis, bool wraps) {
   const py::array source = row_major(plain(source_array, Element::kBool, Element::kFloat64));
-  Picks picks(shape_of(source), indices, axis);
+  Picks picks(shape_of(source), indices, axis, wraps);
   picks.args.element_size = source.itemsize();
   py::array result = with_length(shape_of(source), picks.axis, picks.args.count,
                                  element_of(source.dtype()).value_or(Element{}));
   void* data = result.mutable_data();
-  run(result.size(), [&](const Kernels& k) { k.take(picks.args, source.data(), data); });
+  picks.checked(result.size(), [&](const Kernels& k) { return k.take(picks.args, source.data(), data); });
   return result;
 }
 
 void take_backward(py::handle total_array, py::handle indices, py::handle axis, py::handle grad_array) {
   const Updated total(total_array, shape_of(total_array), "the total");
-  const Picks picks(shape_of(total_array), indices, axis);
+  const Picks picks(shape_of(total_array), indices, axis, true);
   std::vector<py::ssize_t> shape(shape_of(total_array).begin(), shape_of(total_array).end());
   shape[picks.axis] = picks.args.count;
   const Floats grad = Floats::shaped(grad_array, shape, "the gradient");
-  run(grad.size(), [&](const Kernels& k) { k.take_backward(picks.args, grad.data(), total.data()); });
+  picks.checked(grad.size(),
+                [&](const Kernels& k) { return k.take_backward(picks.args, grad.data(), total.data()); });
   total.write_back();
 }
 
@@ -159,6 +209,7 @@ void bind_axes(py::module_& module) {
   });
   module.def("reduce", reduce);
   module.def("running_sum", running_sum);
+  module.def("join", join);
   module.def("take", take);
   module.def("take_backward", take_backward);
   module.def("rank", rank);

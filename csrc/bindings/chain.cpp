@@ -53,27 +53,24 @@ Dropout read_dropout(py::handle mask) {
 Sizes norm_shape(Index channels) { return {{Norm::kRows, Norm::row_length(channels)}, 2}; }
 
 // Whether an (N, C, H, W) array from outside can do without the change of layout, and still fill vectors.
-bool stays_planar(const Floats& source, const Stages& stages, bool keep_winners) {
+bool stays_planar(const Floats& source, const Stages& stages) {
   const Chain& chain = stages.chain;
-  if (source.is(Layout::kChannelsLast) || !source.is(Layout::kRowMajor) || source.shape().size() < 3)
-    return false;
-  if (stages.pools()) {
-    return chain.pooling.kind == Pooling::kMax && chain.pointwise.empty() && !keep_winners &&
-           source.shape().back() >= std::max(4 * kMostLanes, chain.pooling.columns.reach());
-  }
-  return chain.pointwise.norm && chain.pointwise.residual == nullptr && !chain.pointwise.dropout.active &&
-         source.stride(1) >= 4 * kMostLanes;
+  if (!source.is(Layout::kRowMajor) || source.shape().size() < 3) return false;
+  if (stages.pools())
+    return chain.pointwise.empty() && (source.shape()[1] == 1 || !source.is(Layout::kChannelsLast));
+  return !source.is(Layout::kChannelsLast) && chain.pointwise.norm && chain.pointwise.residual == nullptr &&
+         !chain.pointwise.dropout.active && source.stride(1) >= 4 * kMostLanes;
 }
 
 py::tuple chain_forward(py::handle source_array, py::handle stage_tuple, bool keep_winners) {
   const Floats given = Floats::from(source_array);
   const Stages stages(stage_tuple, given.shape(), given.nearest_layout());
-  const bool planar = stays_planar(given, stages, keep_winners);
+  const bool planar = stays_planar(given, stages);
   const Layout layout = planar ? Layout::kRowMajor : stages.layout();
   const Floats source = given.as(layout);
   const Floats result = Floats::empty(stages.result_shape(), layout);
-  const Floats winners = Floats::empty_if(keep_winners && stages.chain.pooling.kind == Pooling::kMax,
-                                          result.shape(), stages.layout());
+  const Floats winners = Floats::empty_if(
+      keep_winners && !planar && stages.chain.pooling.kind == Pooling::kMax, result.shape(), stages.layout());
   const ChainForward args{stages.chain, stages.view(source), stages.view(result), winners.data(), planar};
   run(source.size(), [&](const Kernels& k) { k.chain_forward(args); });
   return py::make_tuple(result.object(), winners.object());
@@ -84,11 +81,12 @@ py::tuple chain_backward(py::handle source_array, py::handle stage_tuple, py::ha
   const auto needs = to_needs<4>(need_list);
   const Floats given = Floats::from(source_array);
   const Stages stages(stage_tuple, given.shape(), given.nearest_layout());
-  const Layout layout = stages.layout();
+  const bool planar = stages.pools() && stays_planar(given, stages);
+  const Layout layout = planar ? Layout::kRowMajor : stages.layout();
   const Pointwise& pointwise = stages.chain.pointwise;
   const Floats source = given.as(layout);
   const Floats grad = Floats::shaped(grad_array, stages.result_shape(), "the gradient", layout);
-  const Floats winners = stages.chain.pooling.kind == Pooling::kMax
+  const Floats winners = stages.chain.pooling.kind == Pooling::kMax && !planar
                              ? Floats::shaped(winner_array, grad.shape(), "winners", layout)
                              : Floats();
   bool reusable = !stages.pools() && ((overwrite && grad.writable()) || !grad.object().is(grad_array));
@@ -100,8 +98,9 @@ py::tuple chain_backward(py::handle source_array, py::handle stage_tuple, py::ha
   const Sizes channels{{pointwise.norm.channels}, 1};
   const Floats weight_grad = Floats::empty_if(needs[1] && pointwise.norm, channels);
   const Floats bias_grad = Floats::empty_if(needs[2] && pointwise.norm, channels);
-  const ChainBackward args{stages.chain,       stages.view(source),  stages.view(grad),  winners.data(),
-                           source_grad.data(), residual_grad.data(), weight_grad.data(), bias_grad.data()};
+  const ChainBackward args{stages.chain,       stages.view(source), stages.view(grad),
+                           winners.data(),     source_grad.data(),  residual_grad.data(),
+                           weight_grad.data(), bias_grad.data(),    planar};
   run(source.size(), [&](const Kernels& k) { k.chain_backward(args); });
   return py::make_tuple(source_grad.object(), weight_grad.object(), bias_grad.object(),
                         residual_grad.object());

@@ -33,6 +33,10 @@ void find_loop(py::handle function, std::span<const Element> elements, Step& ste
         })) {
       step.loop = ufunc.functions[i];
       step.context = ufunc.data != nullptr ? ufunc.data[i] : nullptr;
+      if (elements.back() >= Element::kFloat32 && elements.front() == elements.back()) {
+        step.kind = static_cast<Step::Kind>(std::ranges::find(Step::kArithmetic, ufunc.name) -
+                                            Step::kArithmetic.begin());
+      }
       return;
     }
   }
@@ -62,6 +66,7 @@ struct Program {
     for (const py::handle number : item(fields, 1)) {
       if (used.size() == step.arguments.size()) throw py::value_error("a step has at most 3 arguments");
       const Index argument = in_range(number, 0, static_cast<Index>(elements.size()) - 1, "an argument");
+      step.argument_elements[step.argument_count] = elements[argument];
       step.arguments[step.argument_count++] = static_cast<int>(argument);
       used.push_back(elements[argument]);
     }
@@ -245,7 +250,10 @@ void copy_array(const py::array& from, const py::array& to) {
     to[py::ellipsis()] = from;
     return;
   }
-  const Step conversion{Step::kConvert, element_of(to.dtype()).value_or(Element{}), 1};
+  const Step conversion{.kind = Step::kConvert,
+                        .result = element_of(to.dtype()).value_or(Element{}),
+                        .argument_count = 1,
+                        .argument_elements = {element_of(from.dtype()).value_or(Element{})}};
   evaluate_into(to, {&from, 1}, {&conversion, element_of(from.dtype()) == conversion.result ? 0U : 1U}, 0);
 }
 

@@ -116,7 +116,7 @@ struct ChainForward {
   Images result;             // may be the source if there is no pooling
   float* winners = nullptr;  // optional, shaped as the result: the source's value at each maximum
   // Both arrays are (N, C, H, W) in memory instead. The chain is then batch norm with an activation,
-  // or a maximum alone and with no `winners`.
+  // or pooling alone and with no `winners`.
   bool planar = false;
 };
 
@@ -130,6 +130,7 @@ struct ChainBackward {
   float* residual_grad = nullptr;
   float* weight_grad = nullptr;  // (C)
   float* bias_grad = nullptr;
+  bool planar = false;  // as in ChainForward, but for pooling only
 };
 
 // The forms in which kernels read one weight, made on first use. Valid while the weight is unchanged.
@@ -268,8 +269,10 @@ struct Kernels {
   void (*evaluate)(const Formula&);
   void (*reduce)(const Reduce&);
   void (*running_sum)(const Lines&, const float* source, float* result);
-  void (*take)(const Take&, const void* source, void* result);
-  void (*take_backward)(const Take&, const float* grad, float* source_grad);  // adds to `source_grad`
+  void (*join)(const Join&);
+  // Both are false if they met an index out of range. The second adds to `source_grad`.
+  bool (*take)(const Take&, const void* source, void* result);
+  bool (*take_backward)(const Take&, const float* grad, float* source_grad);
   void (*rank)(const Rank&);
   // Value number i depends on `key` and i alone.
   void (*draw)(Distribution, std::uint64_t key, std::span<float> result);

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "runtime/views.h"
 
@@ -32,7 +33,26 @@ struct Strided {
 
 // One operation of a formula. Its arguments count through the inputs, then the steps before it.
 struct Step {
-  enum Kind : std::uint8_t { kLoop, kSelect, kConvert };
+  enum Kind : std::uint8_t {
+    kAdd,
+    kSubtract,
+    kMultiply,
+    kDivide,
+    kMaximum,
+    kMinimum,
+    kNegative,
+    kAbsolute,
+    kSign,
+    kLoop,
+    kSelect,
+    kConvert,
+    kMultiplyAdd,  // a * b + c, rounded twice; the kernel makes this and the next of two steps
+    kClip          // minimum(maximum(a, b), c)
+  };
+  // NumPy's names for the kinds before kLoop, which take floats of one type. They do so little per element
+  // that the cost of entering NumPy's loops would show.
+  static constexpr std::array<std::string_view, kLoop> kArithmetic = {
+      "add", "subtract", "multiply", "divide", "maximum", "minimum", "negative", "absolute", "sign"};
   // The form of NumPy's inner loops: the arguments and the result, a count, and a stride for each.
   using Loop = void (*)(char** operands, const std::ptrdiff_t* count, const std::ptrdiff_t* strides,
                         void* context);
@@ -41,8 +61,12 @@ struct Step {
   Element result = Element::kFloat32;  // of kConvert: a float, or int64 of a bool or uint8
   int argument_count = 0;
   std::array<int, 3> arguments{};  // of kSelect: a bool, the value if it holds, and the value if not
+  std::array<Element, 3> argument_elements{};
   Loop loop = nullptr;
   void* context = nullptr;
+  std::array<bool, 3> constant{};  // of arithmetic: whether one element stands for all of an argument
+
+  [[nodiscard]] bool is_arithmetic() const { return kind < kLoop || kind >= kMultiplyAdd; }
 };
 
 // The result of the last step or, with no steps, a copy of the first input. The result may be one of
@@ -54,6 +78,17 @@ struct Formula {
   std::span<const Step> steps;
   Strided result;
   double step_cycles = 0;  // per element, for all steps
+};
+
+// Dense arrays of `rows` rows each, set side by side.
+struct Join {
+  struct Part {
+    const char* data;
+    Range columns;  // in bytes, of the result's row; each part starts where the one before ends
+  };
+  std::span<const Part> parts;  // at least one
+  Index rows = 0;
+  char* result = nullptr;
 };
 
 // A dense array seen as (outer, length, inner), around the axis that an operation works along.
@@ -81,9 +116,10 @@ struct Reduce {
 struct Take {
   Lines lines;  // of the source
   Index element_size = 4;
-  const std::int64_t* indices = nullptr;  // negative ones count from the end
+  const std::int64_t* indices = nullptr;
   Index count = 0;
   bool shared_indices = false;
+  bool wraps = true;  // whether negative indices count from the end
 };
 
 // The positions of the first `count` of each line in sorted order. Equal values keep their order, and

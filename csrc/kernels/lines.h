@@ -98,6 +98,36 @@ inline Pieces line_pieces(const Lines& lines) {
                     lines.inner > 1 || lines.length <= kShortLine ? kLanes : 1);
 }
 
+// Transposes a dense matrix of which one side is kLanes, and the other at most kShuffledLine.
+class Shuffler {
+ public:
+  Shuffler(Index rows, Index columns) : count_(rows * columns / kLanes) {
+    for (Index row = 0; row < rows && count_ <= kShuffledLine; ++row) {
+      for (Index column = 0; column < columns; ++column)
+        sources_[column * rows + row] = static_cast<std::uint32_t>(row * columns + column);
+    }
+  }
+
+  RL_INLINE void transpose(const float* from, float* to) const {
+    for (Index i = 0; i < count_; ++i) {
+      const Bits sources = Bits::load_unaligned(sources_.data() + i * kLanes);
+      const Bits lanes = sources & Bits(kLanes - 1);
+      Vec picked = xsimd::swizzle(load(from), lanes);
+      for (Index j = 1; j < count_; ++j) {
+        const auto is_there =
+            xsimd::bitwise_cast<std::int32_t>(sources) >= static_cast<std::int32_t>(j * kLanes);
+        picked = xsimd::select(xsimd::batch_bool_cast<float>(is_there),
+                               xsimd::swizzle(load(from + j * kLanes), lanes), picked);
+      }
+      store(to + i * kLanes, picked);
+    }
+  }
+
+ private:
+  Index count_;  // of vectors
+  std::array<std::uint32_t, kShuffledLine * kLanes> sources_{};
+};
+
 // Calls `body(line, number of its first line, arrays from there on)` so that these lines are covered.
 template <class Body>
 RL_INLINE void for_each_line(const Lines& lines, Range numbers, const LineArrays& arrays, Body body) {
@@ -110,19 +140,32 @@ RL_INLINE void for_each_line(const Lines& lines, Range numbers, const LineArrays
   const bool turns = lines.inner == 1;
   const Scratch<> memory(turns ? 3 * length * kLanes : 0);
   float* const turned = memory.data();
+  const Shuffler into_lanes(kLanes, turns ? length : 0);
+  const Shuffler into_rows(turns ? length : 0, kLanes);
   for (Index i = numbers.begin, width = 0; i < numbers.end; i += width) {
     const Index column = turns ? 0 : i % lines.inner;
     width = std::min({kLanes, numbers.end - i, turns ? kLanes : lines.inner - column});
     const LineArrays own = arrays.from((i - column) * length + column);
+    const bool shuffles = turns && length <= kShuffledLine && width == kLanes;
     const auto turn = [&](const float* rows, Index place) -> const float* {
       if (rows == nullptr) return nullptr;
-      transpose_into({rows, width, length, length}, turned + place * length * kLanes, kLanes);
-      return turned + place * length * kLanes;
+      float* const lanes = turned + place * length * kLanes;
+      if (shuffles) {
+        into_lanes.transpose(rows, lanes);
+      } else {
+        transpose_into({rows, width, length, length}, lanes, kLanes);
+      }
+      return lanes;
     };
     body(LineBundle{width, turns ? kLanes : lines.inner, length}, i,
          turns ? LineArrays{turn(own.first, 1), turn(own.second, 2), own.result != nullptr ? turned : nullptr}
                : own);
-    if (turns && own.result != nullptr) transpose_into({turned, length, width, kLanes}, own.result, length);
+    if (!turns || own.result == nullptr) continue;
+    if (shuffles) {
+      into_rows.transpose(turned, own.result);
+    } else {
+      transpose_into({turned, length, width, kLanes}, own.result, length);
+    }
   }
 }
 

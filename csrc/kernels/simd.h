@@ -86,6 +86,17 @@ RL_INLINE void store(float* to, Vec value, Index lanes) {
 #endif
 }
 
+// Half a vector of floats, as doubles. xsimd's own conversion goes through memory.
+RL_INLINE xsimd::batch<double, Arch> load_widened(const float* from) {
+#if XSIMD_WITH_AVX512F
+  return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif XSIMD_WITH_AVX2
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+  return xsimd::batch<double, Arch>::load_unaligned(from);
+#endif
+}
+
 // `value` with `rest` in the lanes past the first `lanes`.
 RL_INLINE Vec keep_first(Vec value, Index lanes, float rest = 0) {
   return lanes >= kLanes ? value : xsimd::select(first_lanes(lanes), value, Vec(rest));
@@ -152,6 +163,35 @@ struct Interleaving {
     return static_cast<std::uint32_t>(lane / 2 + Half * lanes / 2 + lane % 2 * lanes);
   }
 };
+
+template <std::uint32_t Parity>
+struct EveryOther {
+  static constexpr std::uint32_t get(std::size_t lane, std::size_t) {
+    return static_cast<std::uint32_t>(2 * lane + Parity);
+  }
+};
+
+// The even or the odd lanes of two vectors.
+template <std::uint32_t Parity>
+RL_INLINE Vec every_other(Vec first, Vec second) {
+  return xsimd::shuffle(first, second, xsimd::make_batch_constant<std::uint32_t, EveryOther<Parity>, Arch>());
+}
+
+// Lane i of the result is the sum of the lanes of vector i. Count is a power of two, up to kLanes.
+template <Index Count>
+RL_INLINE Vec lane_sums(Vec (&vectors)[Count]) {
+  const auto add_neighbours = [](Vec first, Vec second) {
+    return every_other<0>(first, second) + every_other<1>(first, second);
+  };
+  RL_UNROLL
+  for (Index left = Count / 2; left > 0; left /= 2) {
+    RL_UNROLL
+    for (Index i = 0; i < left; ++i) vectors[i] = add_neighbours(vectors[2 * i], vectors[2 * i + 1]);
+  }
+  RL_UNROLL
+  for (Index width = Count; width < kLanes; width *= 2) vectors[0] = add_neighbours(vectors[0], vectors[0]);
+  return vectors[0];
+}
 
 // Transposes a square of kLanes vectors. xsimd's own goes through memory at 16 lanes.
 RL_INLINE void transpose_square(Vec* rows) {

@@ -24,6 +24,7 @@ constinit const Kernels table = {
     .evaluate = evaluate,
     .reduce = reduce,
     .running_sum = running_sum,
+    .join = join,
     .take = take,
     .take_backward = take_backward,
     .rank = rank,

@@ -36,12 +36,22 @@ constexpr Index kTasks = 16;
 // Elements per task of a pass over memory: 64 KB, so that what it reads twice is still in cache.
 constexpr Index kSpan = 16 << 10;
 
+// A pass that reads everything once takes longer spans, as each task starts its streams anew.
+constexpr Index kLongestSpan = 4 * kSpan;
+constexpr Index pass_span(Index size) { return std::clamp(size / kTasks, kSpan, kLongestSpan); }
+
 // Elements per step of a formula: a few operands fit the level-1 cache, and a call's cost is lost in them.
 constexpr Index kFormulaBlock = 2 << 10;
 
+// Finding a formula's operands costs a division per axis, so it is done at most once in this many elements.
+constexpr Index kShortestStretch = 1 << 10;
+
 // Rows up to this long are transposed, so that a lane takes each: that costs less than gathering the
 // lanes of a vector for every row.
-constexpr Index kShortLine = 3 * kLanes;
+constexpr Index kShortLine = 5 * kLanes;
+
+// Up to this length, picking each lane's value out of the rows' vectors costs less than transposing a square.
+constexpr Index kShuffledLine = 3 * kLanes / 8;
 
 // Cache lines that one register tile may prefetch for the next block; more would stall it.
 constexpr Index kMostPrefetches = 64;
@@ -62,6 +72,10 @@ constexpr Index kFewestPixels = 96;
 constexpr Index kWinogradBlockFloats = 48 << 10;
 constexpr Index kFewestTiles = 36;
 constexpr Index kFewestCachedTiles = 8;  // where the weights stay in cache: one register tile
+
+// A kernel is cut into pieces only while their channels are this few, which bounds the memory of a block
+// and the rounding of one sum.
+constexpr Index kDeepestPieces = 8 * kPanelDepth;
 
 // A task of the weight gradient covers at most this many input and output channels.
 constexpr Index kGradientChannels = 128;

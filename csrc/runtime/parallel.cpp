@@ -90,6 +90,7 @@ class Crowding {
 
 thread_local std::optional<int> own_openmp_limit;  // OpenMP keeps its limit per thread
 thread_local bool inside_task = false;
+thread_local bool last_descended = false;
 constinit thread_local Crowding crowding;  // NOLINT(bugprone-throwing-static-initialization): it is constant
 
 struct InsideTask {
@@ -100,9 +101,10 @@ struct InsideTask {
 struct alignas(64) Share {
   std::atomic<Index> next;
   Index end;
+  Index begin = next;
 };
 
-void run_on_team(int threads, Index count, TaskFunction function, const void* context) {
+void run_on_team(int threads, Index count, bool descending, TaskFunction function, const void* context) {
   using Clock = Crowding::Clock;
   const Scratch<Share> shares(threads);
   for (int i = 0; i < threads; ++i) new (&shares[i]) Share{count * i / threads, count * (i + 1) / threads};
@@ -126,7 +128,7 @@ void run_on_team(int threads, Index count, TaskFunction function, const void* co
         while (share.next.load(std::memory_order_relaxed) < share.end) {
           const Index task = share.next.fetch_add(1, std::memory_order_relaxed);
           if (task >= share.end) break;
-          function(context, task);
+          function(context, descending ? share.begin + share.end - 1 - task : task);
           ++done;
         }
       }
@@ -171,14 +173,16 @@ int threads_for(Index cycles) {
   return static_cast<int>(std::min<Index>(thread_count(), 2 * cycles / kSmallestParallelWork));
 }
 
-void run_tasks(Index count, Index cycles, TaskFunction function, const void* context) {
+void run_tasks(Index count, Index cycles, TaskOrder order, TaskFunction function, const void* context) {
+  const bool descending = order == TaskOrder::kTurning && !last_descended;
+  if (count > 1) last_descended = descending;
   // A team keeps its size whatever the work: GNU OpenMP ends the threads that a smaller one leaves out.
   if (count > 1 && threads_for(cycles) > 1 && !crowding.crowded(Crowding::Clock::now())) {
-    run_on_team(thread_count(), count, function, context);
+    run_on_team(thread_count(), count, descending, function, context);
     return;
   }
   const Denormals flushed(Denormals::kFlush);
-  for (Index task = 0; task < count; ++task) function(context, task);
+  for (Index task = 0; task < count; ++task) function(context, descending ? count - 1 - task : task);
 }
 
 }  // namespace rl

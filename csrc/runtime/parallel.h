@@ -18,15 +18,24 @@ constexpr Index kSmallestParallelWork = 20'000;
 int threads_for(Index cycles);
 
 using TaskFunction = void (*)(const void* context, Index task);
-void run_tasks(Index count, Index cycles, TaskFunction function, const void* context);
+enum class TaskOrder : std::uint8_t { kAscending, kTurning };
+void run_tasks(Index count, Index cycles, TaskOrder order, TaskFunction function, const void* context);
 
 // Calls `task(i)` for each i in [0, count), with denormals flushed to zero. `cycles` estimates the
 // whole. Threads start on consecutive shares and then help each other, so a core meets the same part
 // of a batch in layer after layer. A nested call runs serially; the first exception is rethrown.
-template <class Task>
+template <TaskOrder Order = TaskOrder::kAscending, class Task>
 void parallel_for(Index count, Index cycles, const Task& task) {
   run_tasks(
-      count, cycles, [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); }, &task);
+      count, cycles, Order, [](const void* context, Index i) { (*static_cast<const Task*>(context))(i); },
+      &task);
+}
+
+// The same for a pass that is bound by memory. Each thread goes through its share against the direction
+// of the pass before, whose end is still in its cache.
+template <class Task>
+void parallel_pass(Index count, Index cycles, const Task& task) {
+  parallel_for<TaskOrder::kTurning>(count, cycles, task);
 }
 
 // Denormals are up to a hundred times slower, and too small to matter to training, so layers flush

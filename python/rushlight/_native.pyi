@@ -59,8 +59,17 @@ def running_sum(x: Array, axis: int) -> Array: ...
 def first_outside(integers: Array, size: int) -> int | None:
     """The first that is not in [0, size), if there is one."""
 
-def take(x: Array, indices: Array, axis: int) -> Array:
-    """Of a plain array: the slices at a vector of indices or, given more axes, `np.take_along_axis`."""
+def join(arrays: tuple[Array, ...], axis: int, new_axis: bool, as_first: bool) -> Array | None:
+    """`np.stack` if `new_axis`, else `np.concatenate`, whose result may be laid out as the first array.
+
+    None unless the arrays are plain, and their dtypes and shapes fit.
+    """
+
+def take(x: Array, indices: Array, axis: int, wraps: bool) -> Array:
+    """Of a plain array: the slices at a vector of indices or, given more axes, `np.take_along_axis`.
+
+    Negative indices count from the end if `wraps`. Any that is out of range raises IndexError.
+    """
 
 def take_backward(total: Array, indices: Array, axis: int, grad: Array) -> None:
     """Add `grad` to `total` at the places that `take` reads."""

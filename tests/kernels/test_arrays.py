@@ -56,6 +56,48 @@ def test_a_formula_gives_the_bits_of_numpy(shape, dtypes, rng):
         assert out is None or result is out
 
 
+ARITHMETIC = {
+    **{name: lambda a, b, c, name=name: getattr(np, name)(a, b) for name in ("add", "subtract", "multiply")},
+    **{name: lambda a, b, c, name=name: getattr(np, name)(b, a) for name in ("divide", "maximum", "minimum")},
+    **{name: lambda a, b, c, name=name: getattr(np, name)(a) for name in ("negative", "absolute", "sign")},
+    "multiply and add": lambda a, b, c: c + a * b,
+    "twice a product": lambda a, b, c: a * b + a * b,
+    "clip": lambda a, b, c: np.minimum(np.maximum(a, b), c),
+}
+
+
+@pytest.mark.parametrize("name", ARITHMETIC)
+@given(shapes, st.sampled_from(["f4", "f8"]), st.booleans(), generators)
+def test_plain_arithmetic_gives_the_values_of_numpy(name, shape, dtype, dense, rng):
+    others = [[size if rng.random() < keep else 1 for size in shape] for keep in rng.choice([0, 0.5, 1], 2)]
+    operands = tuple(with_specials(normal(rng, *own), rng).astype(dtype) for own in (shape, *others))
+    with np.errstate(all="ignore"):
+        expected = ARITHMETIC[name](*operands)
+    operands = operands if dense else tuple(scattered(x, rng) for x in operands)
+    for out in (None, operands[0]):
+        np.testing.assert_array_equal(
+            formula.evaluate(ARITHMETIC[name], operands, out=out), expected, strict=True
+        )
+
+
+@given(shapes.filter(len), st.sampled_from(["u1", "f4", "i8"]), st.integers(1, 5), generators)
+def test_join(shape, dtype, count, rng):
+    axis = int(rng.integers(len(shape)))
+
+    def part(length):
+        own = (*shape[:axis], length, *shape[axis + 1 :])
+        return scattered(abs(9 * normal(rng, *own)).astype(dtype), rng)
+
+    parts = tuple(part(rng.integers(shape[axis] + 1)) for _ in range(count))
+    for as_first in (False, True):
+        joined = _native.join(parts, axis, False, as_first)
+        np.testing.assert_array_equal(joined, np.concatenate(parts, axis), strict=True)
+    parts, place = tuple(part(shape[axis]) for _ in range(count)), axis + int(rng.integers(2))
+    np.testing.assert_array_equal(
+        _native.join(parts, place, True, False), np.stack(parts, place), strict=True
+    )
+
+
 @given(shapes, st.sampled_from(["?", "u1", "i2", "i8", "f2", "f4", ">f4", "f8"]), generators)
 def test_copies_and_fills(shape, dtype, rng):
     x = scattered(np.asarray(abs(9 * normal(rng, *shape)), dtype), rng)
@@ -118,11 +160,21 @@ def test_take_and_its_gradient(shape, shared, dtype, rng):
     indices = rng.integers(-shape[axis], shape[axis], taken[axis] if shared else taken)
     key = list(np.indices(taken, sparse=True))
     key[axis] = indices.reshape(key[axis].shape) if shared else indices
-    np.testing.assert_array_equal(_native.take(x, indices, axis), x[*key], strict=True)
+    np.testing.assert_array_equal(_native.take(x, indices, axis, True), x[*key], strict=True)
     grad, total, expected = normal(rng, *taken).round(), np.zeros(shape, "f4"), np.zeros(shape)
     _native.take_backward(total, indices, axis, grad)
     np.add.at(expected, tuple(key), grad)
     np.testing.assert_array_equal(total, expected)
+
+
+@pytest.mark.parametrize("shape", [(70_000, 3), (4, 3, 5), (0, 3), (4, 3, 0)], ids=str)
+@pytest.mark.parametrize(("index", "wraps"), [(3, True), (-4, True), (-1, False), (-(2**63), True)])
+def test_take_refuses_an_index_out_of_range(shape, index, wraps):
+    x, own = np.zeros(shape, "f4"), np.zeros((shape[0], 1, *shape[2:]), int)
+    own.reshape(-1)[-1:] = index
+    for indices in (np.array([0, index]), own)[: 1 + bool(own.size)]:
+        with pytest.raises(IndexError, match=f"index {index} is out of range for a dimension of size 3"):
+            _native.take(x, indices, 1, wraps)
 
 
 @given(shapes.filter(len), st.booleans(), generators)

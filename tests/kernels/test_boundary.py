@@ -41,7 +41,7 @@ def lengthened(value):
 
 def test_arrays_that_do_not_fit_each_other_are_refused():
     take_any_shape = {"tracked_view", "channels_last", "empty", "is_plain", "moments", "softmax_forward"}
-    take_any_shape |= {"reduce", "running_sum", "rank", "take", "take_backward", "first_outside"}
+    take_any_shape |= {"reduce", "running_sum", "join", "rank", "take", "take_backward", "first_outside"}
     accepted = []
     for name, arguments in valid_calls():
         for index, changed in enumerate(() if name in take_any_shape else lengthened(arguments)):

@@ -8,6 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import reference
+import rushlight as rl
 from checks import EPS, channel_counts, check, generators, normal, pairs, summation_bounds
 from rushlight.nn import functional as F
 
@@ -42,7 +43,9 @@ def check_pool(name, x, rng, **options):
         return 0, 4 * EPS * exact(x)[1](abs(upstream))[0]
 
     bounds = selection_bounds if name == "max_pool" else summation_bounds(exact, [x])
-    check(partial(getattr(F, f"{name}2d"), **options), exact, [x], rng, bounds)
+    pool = partial(getattr(F, f"{name}2d"), **options)
+    check(pool, exact, [x], rng, bounds)
+    check(lambda x: pool(x.contiguous(memory_format=rl.channels_last)), exact, [x], rng, bounds)
 
 
 @given(shapes, windows(dilation=st.one_of(st.just((1, 1)), pairs(1, 3))), st.booleans(), generators)
@@ -56,6 +59,7 @@ def test_max_pool(shape, window, ties, rng):
 def test_max_pool_of_wide_planes(height, width, window, rng):
     assume(fits((2, 3, height, width), window))
     x = normal(rng, 2, 3, height, width)
+    check_pool("max_pool", x.round(), rng, **window)
     x[rng.random(x.shape) < 0.01] = np.nan
     expected = reference.max_pool(x, **window)[0]
     np.testing.assert_array_equal(F.max_pool2d(x, **window).numpy(), expected)
@@ -88,6 +92,26 @@ def test_large_shapes(shape):
     check_pool("max_pool", x.round(), rng, kernel_size=shape[2:])
     check_pool("adaptive_avg_pool", x, rng, output_size=1)
     check_pool("adaptive_avg_pool", x, rng, output_size=(4, 3))
+
+
+@given(
+    st.sampled_from([(1, 1), (1, 3), (2, 3), (3, 7)]),
+    st.sampled_from([(1, 263), (1, 5003), (301, 23)]),
+    st.tuples(st.integers(1, 12), st.integers(1, 12), st.integers(1, 3), st.booleans(), st.booleans()),
+    generators,
+)
+def test_planes_that_are_cut_into_bands(planes, size, settings, rng):
+    kernel, stride, dilation, padded, ceil_mode = settings
+    x, axis = normal(rng, *planes, *size), int(size[0] == 1)
+
+    def along(value, other):
+        return (other, value) if axis else (value, other)
+
+    window = {"kernel_size": along(kernel, 1), "stride": along(stride, 1), "ceil_mode": ceil_mode}
+    window["padding"] = along(padded * kernel // 2, 0)
+    check_pool("max_pool", x.round(), rng, dilation=along(dilation, 1), **window)
+    check_pool("avg_pool", x, rng, count_include_pad=dilation == 1, **window)
+    check_pool("adaptive_avg_pool", x, rng, output_size=along(kernel**dilation + 1, 1))
 
 
 def test_a_window_of_more_than_256_pixels():

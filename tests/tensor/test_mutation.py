@@ -113,7 +113,7 @@ def test_overlapping_assignment_reads_before_it_writes():
 
 
 def test_a_reshaped_channels_last_tensor_keeps_logical_order_and_refuses_writes():
-    x = rl.nn.functional.max_pool2d(rl.arange(24.0).view(1, 2, 3, 4), 1)
+    x = rl.nn.functional.conv2d(rl.arange(24.0).view(1, 2, 3, 4), rl.eye(2).view(2, 2, 1, 1))
     assert not x.is_contiguous() and x.is_contiguous(rl.channels_last)
     for flat in (x.view(-1), x.flatten(), x.reshape(24)):
         assert flat.tolist() == list(range(24))

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/arrays/elements.h"
+#include "kernels/arrays/steps.h"
 #include "kernels/entries.h"
 #include "kernels/tuning.h"
 #include "runtime/parallel.h"
@@ -10,136 +11,100 @@
 namespace rl::RL_ISA {
 namespace {
 
-// Calls `visit(data, done, count)` for each run of `range` along the fastest axis.
-template <class Visit>
-RL_INLINE void for_each_run(const Formula& formula, const Strided& array, Range range, Visit visit) {
-  const PerAxis shape = formula.shape;
-  const PerAxis strides = array.strides;
+PerAxis coordinates_of(const Formula& formula, Index element) {
   PerAxis at{};
-  char* line = array.data;
-  Index skipped = range.begin % shape[0];
-  for (Index axis = 1, rest = range.begin / shape[0]; rest > 0; rest /= shape[axis++]) {
-    at[axis] = rest % shape[axis];
-    line += at[axis] * strides[axis];
-  }
-  Index row = at[1];
-  for (Index done = 0;; skipped = 0) {
-    const Index count = std::min(shape[0] - skipped, range.size() - done);
-    visit(line + skipped * strides[0], done, count);
-    done += count;
-    if (done == range.size()) return;
-    if (++row < shape[1]) {
-      line += strides[1];
-      continue;
-    }
-    line -= (shape[1] - 1) * strides[1];
-    row = 0;
-    int axis = 2;
-    for (; ++at[axis] == shape[axis]; at[axis++] = 0) line -= (shape[axis] - 1) * strides[axis];
-    line += strides[axis];
+  for (int axis = 0; element > 0; element /= formula.shape[axis++]) at[axis] = element % formula.shape[axis];
+  return at;
+}
+
+char* address_of(const Formula& formula, const Strided& array, const PerAxis& at) {
+  char* address = array.data;
+  for (int axis = 0; axis < formula.axes; ++axis) address += at[axis] * array.strides[axis];
+  return address;
+}
+
+// Cuts `range` into rectangles of the two fastest axes, and calls `visit(corner, done, rows, count)`.
+template <class Visit>
+RL_INLINE void for_each_rectangle(const Formula& formula, const Strided& array, Range range, Visit visit) {
+  const PerAxis& shape = formula.shape;
+  PerAxis at = coordinates_of(formula, range.begin);
+  for (Index done = 0; done < range.size();) {
+    const Index left = range.size() - done;
+    const Index count = std::min(shape[0] - at[0], left);
+    Index rows = count < shape[0] || formula.axes == 1 ? 1 : shape[1] - at[1];
+    if (rows * count > left) rows = left / count;
+    visit(address_of(formula, array, at), done, rows, count);
+    done += rows * count;
+    at[0] = 0;
+    at[1] += rows;
+    for (int axis = 1; axis + 1 < formula.axes && at[axis] == shape[axis]; ++at[++axis]) at[axis] = 0;
   }
 }
 
 template <class T>
-RL_INLINE void fill_run(T value, T* to, Index count) {
-  if constexpr (std::is_same_v<T, float>) {
-    for_each_vector(count, [&](Index i, auto lanes) { store(to + i, Vec(value), lanes); });
-  } else {
-    std::fill_n(to, count, value);
-  }
-}
-
-template <class T>
-RL_FLATTEN void read(const Formula& formula, const Strided& array, Range range, T* block) {
-  const Index step = array.strides[0] / Index{sizeof(T)};
-  const auto each = [&](auto move) {
-    for_each_run(formula, array, range, [&](const char* data, Index done, Index count) {
-      move(reinterpret_cast<const T*>(data), block + done, count);
-    });
-  };
-  if (step == 1) {
-    each([](const T* from, T* to, Index count) { copy_elements(from, to, count); });
-  } else if (step == 0) {
-    each([](const T* from, T* to, Index count) { fill_run(*from, to, count); });
-  } else if (step == -1) {
-    each([](const T* from, T* __restrict to, Index count) {
-      std::reverse_copy(from + 1 - count, from + 1, to);
-    });
-  } else {
-    each([step](const T* from, T* to, Index count) {
-      for (Index i = 0; i < count; ++i) to[i] = from[i * step];
-    });
-  }
-}
-
-template <class T>
-RL_FLATTEN void write(const Formula& formula, Range range, const T* block) {
-  const Index step = formula.result.strides[0] / Index{sizeof(T)};
-  for_each_run(formula, formula.result, range, [&](char* data, Index done, Index count) {
-    T* to = reinterpret_cast<T*>(data);
+RL_FLATTEN void read_as(const Formula& formula, const Strided& array, Range range, T* block) {
+  constexpr Index kSize = sizeof(T);
+  const Index step = array.strides[0] / kSize;
+  const Index down = array.strides[1] / kSize;
+  for_each_rectangle(formula, array, range, [&](const char* corner, Index done, Index rows, Index count) {
+    const T* from = reinterpret_cast<const T*>(corner);
+    T* to = block + done;
+    // `value(row, i)` gives an element of the rectangle.
+    const auto fill = [&](auto value) {
+      with_row_pieces<T>(count, [&](auto cover) {
+        for (Index row = 0; row < rows; ++row, from += down, to += count) {
+          cover([&](Index start, auto size) {
+            std::array<T, size()> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+            for (Index i = 0; i < size; ++i) piece[i] = value(from, start + i);
+            move_bytes<size() * kSize>(piece.data(), to + start);
+          });
+        }
+      });
+    };
     if (step == 1) {
-      copy_elements(block + done, to, count);
+      copy_rows(corner, down * kSize, reinterpret_cast<char*>(to), count * kSize, rows, count * kSize);
+    } else if (step == 0) {
+      fill([](const T* row, Index) { return *row; });
+    } else if (step == -1) {
+      fill([](const T* row, Index i) { return row[-i]; });
     } else {
-      for (Index i = 0; i < count; ++i) to[i * step] = block[done + i];
+      for (Index row = 0; row < rows; ++row, from += down, to += count) {
+        for (Index i = 0; i < count; ++i) to[i] = from[i * step];
+      }
     }
   });
 }
 
-template <class T>
-void select(const std::uint8_t* condition, const T* yes, const T* no, T* result, Index count) {
-  using Word = std::conditional_t<std::is_same_v<T, float>, std::int32_t, T>;
-  for (Index i = 0; i < count; ++i) {
-    const auto mask = static_cast<Word>(condition[i] != 0 ? -1 : 0);  // a branch would be mispredicted
-    result[i] = std::bit_cast<T>(
-        static_cast<Word>((std::bit_cast<Word>(yes[i]) & mask) | (std::bit_cast<Word>(no[i]) & ~mask)));
-  }
+void read(const Formula& formula, const Strided& array, Range range, char* block) {
+  with_size(size_of(array.element),
+            [&]<class T>(T) { read_as(formula, array, range, reinterpret_cast<T*>(block)); });
 }
 
-// Where the current block of an input or a step lies.
-struct Value {
-  char* data;
-  Element element;
-};
-
-void run_step(const Step& step, const Value* values, char* result, Index count) {
-  std::array<char*, 4> operands{};
-  std::array<std::ptrdiff_t, 4> strides{};
-  for (int i = 0; i <= step.argument_count; ++i) {
-    const Value value = i < step.argument_count ? values[step.arguments[i]] : Value{result, step.result};
-    operands[i] = value.data;
-    strides[i] = size_of(value.element);
-  }
-  if (step.kind == Step::kLoop) {
-    const std::ptrdiff_t length = count;
-    step.loop(operands.data(), &length, strides.data(), step.context);
-  } else if (step.kind == Step::kSelect) {
-    with_size(strides[1], [&]<class T>(T) {
-      const auto typed = [&](int i) { return reinterpret_cast<T*>(operands[i]); };
-      select(reinterpret_cast<const std::uint8_t*>(operands[0]), typed(1), typed(2), typed(3), count);
-    });
-  } else {
-    with_type(values[step.arguments[0]].element, [&]<class From>(From) {
-      with_type(step.result, [&]<class To>(To) {
-        if constexpr (std::is_floating_point_v<To> || sizeof(From) == 1) {
-          const auto* from = reinterpret_cast<const From*>(operands[0]);
-          std::transform(from, from + count, reinterpret_cast<To*>(result),
-                         [](From x) { return static_cast<To>(x); });
-        }
-      });
-    });
-  }
+RL_FLATTEN void write(const Formula& formula, Range range, const char* block) {
+  const Strided& array = formula.result;
+  const Index size = size_of(array.element);
+  for_each_rectangle(formula, array, range, [&](char* corner, Index done, Index rows, Index count) {
+    const char* from = block + done * size;
+    if (array.strides[0] == size) {
+      copy_rows(from, count * size, corner, array.strides[1], rows, count * size);
+      return;
+    }
+    for (Index row = 0; row < rows; ++row)
+      copy_rows(from + row * count * size, size, corner + row * array.strides[1], array.strides[0], count,
+                size);
+  });
 }
 
-enum class Access : std::uint8_t { kDense, kConstant, kStrided };
-
-Access access_to(const Formula& formula, const Strided& array) {
-  bool dense = true;
+// Along this many of the fastest axes.
+bool is_dense(const Formula& formula, const Strided& array, int axes) {
   Index expected = size_of(array.element);
-  for (int axis = 0; axis < formula.axes; expected *= formula.shape[axis++])
-    dense &= array.strides[axis] == expected;
-  if (dense) return Access::kDense;
-  return array.strides == PerAxis{} ? Access::kConstant : Access::kStrided;
+  for (int axis = 0; axis < axes; expected *= formula.shape[axis++]) {
+    if (array.strides[axis] != expected) return false;
+  }
+  return true;
 }
+
+bool is_dense(const Formula& formula, const Strided& array) { return is_dense(formula, array, formula.axes); }
 
 // A copy that only swaps the two fastest axes.
 bool try_transpose(const Formula& formula) {
@@ -148,8 +113,7 @@ bool try_transpose(const Formula& formula) {
   Strided source = formula.inputs[0];
   std::swap(swapped.shape[0], swapped.shape[1]);
   std::swap(source.strides[0], source.strides[1]);
-  if (access_to(swapped, source) != Access::kDense || access_to(formula, formula.result) != Access::kDense)
-    return false;
+  if (!is_dense(swapped, source) || !is_dense(formula, formula.result)) return false;
   Index count = 1;
   for (int axis = 2; axis < formula.axes; ++axis) count *= formula.shape[axis];
   transpose(reinterpret_cast<const float*>(source.data), reinterpret_cast<float*>(formula.result.data), count,
@@ -157,76 +121,196 @@ bool try_transpose(const Formula& formula) {
   return true;
 }
 
-void evaluate_span(const Formula& formula, Range span) {
-  constexpr Index kBlockBytes = kFormulaBlock * sizeof(double) + 64;  // off a round stride, for the cache
-  const auto inputs = static_cast<Index>(formula.inputs.size());
-  const Index last = inputs + static_cast<Index>(formula.steps.size()) - 1;
-  const Scratch<char> blocks((last + 1) * kBlockBytes);
-  const bool dense_result = access_to(formula, formula.result) == Access::kDense;
-  std::array<Access, kMostInputs> access{};
-  for (Index i = 0; i < inputs; ++i) access[i] = access_to(formula, formula.inputs[i]);
-  std::array<Value, kMostInputs + kMostSteps> values;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const Index block = last == 0 && dense_result ? span.size() : kFormulaBlock;
-  // Blocks end with the runs of a long fastest axis, along which an input can then be read where it lies.
-  const Index run =
-      formula.axes > 1 && formula.shape[0] >= kFormulaBlock / 8 && last > 0 ? formula.shape[0] : 0;
-  for (Range range{span.begin, span.begin}; range.end < span.end;) {
-    const Index begin = range.end;
-    range = {begin, std::min({begin + block, span.end, run > 0 ? (begin / run + 1) * run : span.end})};
-    const auto in_place = [&](const Strided& array) { return array.data + begin * size_of(array.element); };
-    for (Index i = 0; i <= last; ++i) {
-      const bool is_result = i == last && dense_result;
-      char* data = is_result ? in_place(formula.result) : blocks.data() + i * kBlockBytes;
-      if (i >= inputs) {
-        const Step& step = formula.steps[i - inputs];
-        run_step(step, values.data(), data, range.size());
-        values[i] = {data, step.result};
-        continue;
-      }
-      const Strided& input = formula.inputs[i];
-      if (access[i] == Access::kDense && !is_result) {
-        data = in_place(input);
-      } else if (run > 0 && input.strides[0] == size_of(input.element)) {
-        for_each_run(formula, input, range, [&](char* start, Index, Index) { data = start; });
-      } else if (access[i] == Access::kConstant && begin == span.begin) {
-        with_size(size_of(input.element), [&]<class T>(T) {
-          fill_run(*reinterpret_cast<T*>(input.data), reinterpret_cast<T*>(data),
-                   std::min(block, span.size()));
-        });
-      } else if (access[i] != Access::kConstant) {
-        with_size(size_of(input.element),
-                  [&]<class T>(T) { read(formula, input, range, reinterpret_cast<T*>(data)); });
-      }
-      values[i] = {data, input.element};
-    }
-    if (dense_result) continue;
-    with_size(size_of(formula.result.element),
-              [&]<class T>(T) { write(formula, range, reinterpret_cast<T*>(values[last].data)); });
+// A stretch is the fewest of the fastest axes that hold kShortestStretch elements. Blocks stay inside one,
+// so an operand needs to be regular only that far.
+struct Stretch {
+  int axes = 0;
+  Index size = 1;
+  Index period = 1;  // its size without the last axis
+
+  explicit Stretch(const Formula& formula) {
+    while (axes == 0 || (axes < formula.axes && size < kShortestStretch))
+      period = std::exchange(size, size * formula.shape[axes++]);
   }
+};
+
+// How an operand's part of a stretch gets to be dense.
+enum class Access : std::uint8_t {
+  kInPlace,
+  kRepeated,  // one period and a block are written out, and serve until the stretch's values change
+  kCopied,    // block by block
+};
+
+Access access_to(const Formula& formula, const Strided& array, const Stretch& stretch) {
+  if (is_dense(formula, array, stretch.axes)) return Access::kInPlace;
+  return array.strides[stretch.axes - 1] == 0 ? Access::kRepeated : Access::kCopied;
+}
+
+class Evaluation {
+ public:
+  explicit Evaluation(const Formula& formula)
+      : formula_(formula),
+        stretch_(formula),
+        inputs_(std::ssize(formula.inputs)),
+        last_(inputs_ + std::ssize(formula.steps) - 1),
+        result_in_place_(last_ >= inputs_ && is_dense(formula, formula.result, stretch_.axes)) {
+    for (Index i = 0; i < inputs_; ++i) access_[i] = access_to(formula, formula.inputs[i], stretch_);
+    for (std::size_t i = 0; i < formula.steps.size(); ++i) loops_[i] = loop_for(formula.steps[i]);
+  }
+
+  void run(Range span) const {
+    // Off a round stride, for the cache.
+    const Index room = round_up(kFormulaBlock + stretch_.period, kMostLanes) * Index{sizeof(double)} + 64;
+    const Scratch<char> memory((last_ + 1) * room);
+    std::array<char*, kMostInputs> starts{};
+    std::array<char*, kMostInputs + kMostSteps> values;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    for (Index first = span.begin / stretch_.size * stretch_.size; first < span.end; first += stretch_.size) {
+      const PerAxis at = coordinates_of(formula_, first);
+      for (Index i = 0; i < inputs_; ++i) {
+        char* start = address_of(formula_, formula_.inputs[i], at);
+        if (std::exchange(starts[i], start) == start || access_[i] != Access::kRepeated) continue;
+        read(formula_, formula_.inputs[i],
+             {first, first + std::min(stretch_.size, stretch_.period + kFormulaBlock)},
+             memory.data() + i * room);
+      }
+      char* const result = address_of(formula_, formula_.result, at);
+      const Index end = std::min(first + stretch_.size, span.end);
+      for (Index begin = std::max(first, span.begin); begin < end; begin += kFormulaBlock) {
+        const Range range{begin, std::min(begin + kFormulaBlock, end)};
+        for (Index i = 0; i <= last_; ++i) values[i] = memory.data() + i * room;
+        for (Index i = 0; i < inputs_; ++i) {
+          const Index size = size_of(formula_.inputs[i].element);
+          if (access_[i] == Access::kInPlace) {
+            values[i] = starts[i] + (begin - first) * size;
+          } else if (access_[i] == Access::kCopied) {
+            read(formula_, formula_.inputs[i], range, values[i]);
+          } else if (stretch_.period > 1) {
+            values[i] += (begin - first) % stretch_.period * size;
+          }
+        }
+        if (result_in_place_) values[last_] = result + (begin - first) * size_of(formula_.result.element);
+        run_steps(values.data(), range.size());
+        if (!result_in_place_) write(formula_, range, values[last_]);
+      }
+    }
+  }
+
+ private:
+  // `values` has the block of each input, then of each step.
+  void run_steps(char* const* values, Index count) const {
+    for (Index i = inputs_; i <= last_; ++i) {
+      const Step& step = formula_.steps[i - inputs_];
+      std::array operands = {values[step.arguments[0]], values[step.arguments[1]], values[step.arguments[2]],
+                             values[i]};
+      operands[step.argument_count] = values[i];
+      loops_[i - inputs_](step, operands.data(), count);
+    }
+  }
+
+  const Formula& formula_;
+  Stretch stretch_;
+  Index inputs_;
+  Index last_;
+  bool result_in_place_;
+  std::array<Access, kMostInputs> access_{};
+  std::array<StepLoop, kMostSteps> loops_{};
+};
+
+// One step of arithmetic between dense floats and a value per row, which then needs no repeating.
+struct RowLoop {
+  const Strided* dense;
+  const Strided* column;
+  ByRows run;
+};
+
+std::optional<RowLoop> row_loop_for(const Formula& formula) {
+  if (formula.steps.size() != 1 || formula.shape[0] < kLanes || !is_dense(formula, formula.result)) return {};
+  const Step& step = formula.steps[0];
+  if (step.kind > Step::kMinimum || step.result != Element::kFloat32) return {};
+  for (const int side : {1, 0}) {
+    const Strided& dense = formula.inputs[step.arguments[1 - side]];
+    const Strided& column = formula.inputs[step.arguments[side]];
+    if (is_dense(formula, dense) && column.strides[0] == 0)
+      return RowLoop{&dense, &column, by_rows(step.kind, side == 0)};
+  }
+  return {};
+}
+
+void run_by_rows(const Formula& formula, const RowLoop& loop, Range span) {
+  const float* dense = reinterpret_cast<const float*>(loop.dense->data) + span.begin;
+  float* result = reinterpret_cast<float*>(formula.result.data) + span.begin;
+  const Index down = loop.column->strides[1] / Index{sizeof(float)};
+  for_each_rectangle(formula, *loop.column, span,
+                     [&](const char* corner, Index done, Index rows, Index count) {
+                       loop.run({dense + done, rows, count, count}, reinterpret_cast<const float*>(corner),
+                                down, result + done);
+                     });
+}
+
+// All cheap formulas of one size get one estimate. They then agree on the number of threads, and each
+// thread finds what it wrote in its own cache.
+Index cycles_of(const Formula& formula, Index size) {
+  Index widest = 0;
+  auto work = static_cast<Index>(static_cast<double>(size) * formula.step_cycles);
+  const auto count_moves = [&](const Strided& array) {
+    widest = std::max(widest, size_of(array.element));
+    if (array.strides == PerAxis{} || is_dense(formula, array)) return;
+    work += kStreamCycles * size / formula.shape[0] +
+            (std::abs(array.strides[0]) > size_of(array.element) ? size : 0);
+  };
+  count_moves(formula.result);
+  std::ranges::for_each(formula.inputs, count_moves);
+  return std::max(work, stream_cycles(size * widest / Index{sizeof(float)}));
+}
+
+// Whether it is one step of arithmetic on arrays that are dense or constant, which needs no blocks.
+bool is_direct(const Formula& formula) {
+  return formula.steps.size() == 1 && formula.steps[0].is_arithmetic() && is_dense(formula, formula.result) &&
+         std::ranges::all_of(formula.inputs, [&](const Strided& input) {
+           return input.strides == PerAxis{} || is_dense(formula, input);
+         });
+}
+
+void run_directly(const Formula& formula, Range span) {
+  Step step = formula.steps[0];
+  const Index offset = span.begin * size_of(step.result);
+  std::array<char*, 4> operands{};
+  for (int i = 0; i < step.argument_count; ++i) {
+    const Strided& input = formula.inputs[step.arguments[i]];
+    step.constant[i] = input.strides == PerAxis{};
+    operands[i] = input.data + (step.constant[i] ? 0 : offset);
+  }
+  operands[step.argument_count] = formula.result.data + offset;
+  loop_for(step)(step, operands.data(), span.size());
 }
 
 }  // namespace
 
-void evaluate(const Formula& formula) {
+void evaluate(const Formula& given) {
+  Formula formula = given;
+  const std::optional<Step> fused = as_one_step(given.steps, static_cast<int>(given.inputs.size()));
+  if (fused) formula.steps = {&*fused, 1};
   Index size = 1;
   for (int axis = 0; axis < formula.axes; ++axis) size *= formula.shape[axis];
   if (size == 0 || try_transpose(formula)) return;
-  Index cycles = static_cast<Index>(static_cast<double>(size) * formula.step_cycles);
-  const auto count_moves = [&](const Strided& array) {
-    const Access access = access_to(formula, array);
-    if (access != Access::kConstant) cycles += stream_cycles(size * size_of(array.element) / 8);
-    if (access != Access::kStrided) return;
-    cycles += 2 * kStreamCycles * size / formula.shape[0] +
-              (std::abs(array.strides[0]) > size_of(array.element) ? size : 0);
-  };
-  count_moves(formula.result);
-  std::ranges::for_each(formula.inputs, count_moves);
-  const Index shares =
-      threads_for(cycles) == 1 ? 1 : std::max<Index>(Index{2} * threads_for(cycles), size / (4 * kSpan));
-  const Pieces spans = Pieces::into(size, shares, 4 * kMostLanes);
-  parallel_for(spans.count(), cycles, [&](Index task) {
+  const Index cycles = cycles_of(formula, size);
+  const Index threads = threads_for(cycles);
+  const Pieces spans =
+      Pieces::into(size, threads == 1 ? 1 : round_up(ceil_div(size, kLongestSpan), threads), 4 * kMostLanes);
+  parallel_pass(spans.count(), cycles, [&](Index task) {
     const Denormals kept(Denormals::kKeep);
-    evaluate_span(formula, spans[task]);
+    const Index offset = spans[task].begin * size_of(formula.result.element);
+    if (formula.steps.empty() && is_dense(formula, formula.result)) {
+      read(formula, formula.inputs[0], spans[task], formula.result.data + offset);
+    } else if (formula.steps.empty() && is_dense(formula, formula.inputs[0])) {
+      write(formula, spans[task], formula.inputs[0].data + offset);
+    } else if (is_direct(formula)) {
+      run_directly(formula, spans[task]);
+    } else if (const std::optional<RowLoop> row_loop = row_loop_for(formula)) {
+      run_by_rows(formula, *row_loop, spans[task]);
+    } else {
+      Evaluation(formula).run(spans[task]);
+    }
   });
 }
 

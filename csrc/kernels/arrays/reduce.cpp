@@ -1,6 +1,7 @@
-// Sums, extremes and running sums along one axis. The loops are plain, for the compiler to vectorise.
+// Sums, extremes and running sums along one axis.
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "kernels/arrays/elements.h"
 #include "kernels/entries.h"
@@ -14,7 +15,7 @@ namespace {
 // Totals that are gathered side by side, so that no addition waits for the one before.
 constexpr Index kChains = 64;
 // Rows that a total takes in before it is stored again.
-constexpr Index kRows = 4;
+constexpr Index kRows = 8;
 // The most totals of one task; they stay in the level-1 cache.
 constexpr Index kMostTotals = 1024;
 
@@ -25,11 +26,15 @@ struct Rule {
   static constexpr Total kInfinity = std::numeric_limits<Total>::infinity();
   static constexpr Total kStart = kAdds ? 0 : (Kind == Reduce::kLargest ? -kInfinity : kInfinity);
 
-  static RL_INLINE Total merge(Total total, Total value) {
+  // On single values and on vectors.
+  template <class V>
+  static RL_INLINE V merge(V total, V value) {
     if constexpr (kAdds) return total + value;
-    return ((Kind == Reduce::kLargest ? value > total : value < total) | std::isnan(value)) ? value : total;
+    return xsimd::select((Kind == Reduce::kLargest ? value > total : value < total) | xsimd::isnan(value),
+                         value, total);
   }
-  static RL_INLINE Total add(Total total, Total value) {
+  template <class V>
+  static RL_INLINE V add(V total, V value) {
     return merge(total, Kind == Reduce::kSumOfSquares ? value * value : value);
   }
 
@@ -37,30 +42,53 @@ struct Rule {
   static RL_INLINE void add_rows(Total* __restrict totals, const T* values, Index count, Index stride) {
     for (Index i = 0; i < count; ++i) {
       Total total = totals[i];
-      for (Index row = 0; row < Rows; ++row) total = add(total, values[row * stride + i]);
+      for (Index row = 0; row < Rows; ++row) total = add<Total>(total, values[row * stride + i]);
       totals[i] = total;
     }
   }
 
-  // Gathers whole rows of `Width` from `done` on, and gives their total.
-  template <Index Width>
-  static RL_INLINE Total of_rows(const T* values, Index count, Index& done) {
-    std::array<Total, Width> totals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    totals.fill(kStart);
-    for (; done + Width <= count; done += Width) add_rows<1>(totals.data(), values + done, Width, 0);
-    RL_UNROLL
-    for (Index half = Width / 2; half > 0; half /= 2) {
-      for (Index i = 0; i < half; ++i) totals[i] = merge(totals[i], totals[i + half]);
+  using Totals = xsimd::batch<Total, Arch>;
+  static constexpr Index kSize = Totals::size;
+
+  static RL_INLINE Totals terms_at(const T* values) {
+    Totals value;
+    if constexpr (std::is_same_v<T, Total>) {
+      value = Totals::load_unaligned(values);
+    } else {
+      value = load_widened(values);
     }
-    return totals[0];
+    return Kind == Reduce::kSumOfSquares ? value * value : value;
   }
 
-  static RL_INLINE Total of_adjacent(const T* values, Index count) {
-    Index done = 0;
-    Total total = count >= 4 * kChains ? of_rows<kChains>(values, count, done) : kStart;
-    if (count - done >= kMostLanes) total = merge(total, of_rows<kMostLanes>(values, count, done));
-    for (; done < count; ++done) total = add(total, values[done]);
-    return total;
+  static RL_INLINE Total of_lanes(Totals totals) {
+    if constexpr (kAdds) return xsimd::reduce_add(totals);
+    if (xsimd::any(xsimd::isnan(totals))) return std::numeric_limits<Total>::quiet_NaN();
+    return Kind == Reduce::kLargest ? xsimd::reduce_max(totals) : xsimd::reduce_min(totals);
+  }
+
+  // The total of each of `count` adjacent rows.
+  static RL_NOINLINE RL_FLATTEN void of_rows(const T* values, Index count, Index length, Total* totals) {
+    if (length < kSize) {
+      for (Index row = 0; row < count; ++row, values += length)
+        totals[row] = std::accumulate(values, values + length, kStart, add<Total>);
+      return;
+    }
+    // A row's first vector gives only what the whole ones after it leave over.
+    const Index head = (length - 1) % kSize + 1;
+    Total numbers[kSize];
+    std::iota(numbers, numbers + kSize, Total{0});
+    const auto in_head = Totals::load_unaligned(numbers) < static_cast<Total>(head);
+    for (Index row = 0; row < count; ++row, values += length) {
+      Totals total = xsimd::select(in_head, terms_at(values), Totals(kStart));
+      const T* next = values + head;
+      const auto pair = [&](Index i) {
+        return merge(terms_at(next + i * kSize), terms_at(next + (i + 1) * kSize));
+      };
+      for (Index left = (length - head) / (4 * kSize); left > 0; --left, next += 4 * kSize)
+        total = merge(total, merge(pair(0), pair(2)));
+      for (; next < values + length; next += kSize) total = merge(total, terms_at(next));
+      totals[row] = of_lanes(total);
+    }
   }
 
   // `length` rows of `width` values, `stride` apart. Short adjacent rows are taken several at a time.
@@ -96,15 +124,16 @@ void reduce_parts(const Reduce& args, const Pieces& parts) {
   const Index part_count = std::max<Index>(parts.count(), 1);
   const Pieces columns = Pieces::of(lines.inner, kMostTotals, kMostLanes);
   const Pieces groups =
-      Pieces::of(lines.outer * part_count, std::min(kMostTotals, kSpan / (parts.size * columns[0].size())));
+      Pieces::of(lines.outer * part_count,
+                 std::min(kMostTotals, pass_span(lines.size()) / (parts.size * columns[0].size())));
   const Index cycles = stream_cycles(lines.size()) + lines.outer * (lines.inner == 1 ? 20 : 8 * lines.length);
-  parallel_for(groups.count() * columns.count(), cycles, [&](Index task) RL_FLATTEN {
+  parallel_pass(groups.count() * columns.count(), cycles, [&](Index task) RL_FLATTEN {
     const Denormals kept(Denormals::kKeep);
     const Range group = groups[task / columns.count()];
     const Range column = columns[task % columns.count()];
     const Scratch<typename Gather::Total> totals(kMostTotals);
     if constexpr (std::is_same_v<T, float>) {
-      if (lines.inner == 1 && part_count == 1 && lines.length <= kShortLine) {
+      if (lines.inner == 1 && part_count == 1 && lines.length < kLanes) {
         const Scratch<> turned(lines.length * (group.size() + kLanes));
         const float* rows = static_cast<const float*>(args.source) + group.begin * lines.length;
         transpose_into({rows, group.size(), lines.length, lines.length}, turned.data(),
@@ -114,13 +143,19 @@ void reduce_parts(const Reduce& args, const Pieces& parts) {
         return;
       }
     }
+    if (lines.inner == 1 && part_count == 1) {
+      Gather::of_rows(static_cast<const T*>(args.source) + group.begin * lines.length, group.size(),
+                      lines.length, totals.data());
+      put(args, totals.data(), group.begin, group.size());
+      return;
+    }
     for (Index i = group.begin; i < group.end; ++i) {
       const Range part = part_count == 1 ? Range{0, lines.length} : parts[i % part_count];
       const Index line = part_count == 1 ? i : i / part_count;
       const T* values = static_cast<const T*>(args.source) +
                         (line * lines.length + part.begin) * lines.inner + column.begin;
       if (lines.inner == 1) {
-        totals[i - group.begin] = Gather::of_adjacent(values, part.size());
+        Gather::of_rows(values, 1, part.size(), &totals[i - group.begin]);
       } else {
         Gather::of_columns(values, part.size(), column.size(), lines.inner, totals.data());
         put(args, totals.data(), i * lines.inner + column.begin, column.size());

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "kernels/chain/channels.h"
+#include "kernels/chain/planar.h"
 #include "kernels/chain/pointwise.h"
 #include "kernels/chain/pooling.h"
 #include "kernels/entries.h"
@@ -42,10 +43,19 @@ T* shifted(T* pointer, Index offset) {
   return pointer != nullptr ? pointer + offset : nullptr;
 }
 
+PoolingWindows whole_windows(const Pooling& pooling, const Images& source, const Images& result) {
+  return {pooling,
+          {PoolingAxis::down(pooling, source, result)},
+          {PoolingAxis::across(pooling, source, result)},
+          source.channels};
+}
+
 void pooled_forward(const ChainForward& args) {
   const Pointwise& stages = args.chain.pointwise;
   const Images& source = args.source;
-  const PoolingWindows windows(args.chain.pooling, source, args.result);
+  const Pooling& pooling = args.chain.pooling;
+  const PoolingAxis down = PoolingAxis::down(pooling, source, args.result);
+  const PoolingWindows windows = whole_windows(pooling, source, args.result);
   const Bands bands(args.result, std::max(source.image_stride, args.result.image_stride));
   parallel_for(bands.count(), 2 * pointwise_cycles(stages, source.size() + source.pixels() * kLanes),
                [&](Index task) {
@@ -53,7 +63,7 @@ void pooled_forward(const ChainForward& args) {
                  for (Index image = bands.images(task).begin; image < bands.images(task).end; ++image) {
                    const Index offset = args.result.offset(image, rows.begin, 0);
                    float* result = args.result.data + offset;
-                   if (args.chain.pooling.kind == Pooling::kMax) {
+                   if (pooling.kind == Pooling::kMax) {
                      float* winners = args.winners != nullptr ? args.winners + offset : result;
                      windows.find_winners(source.at(image, 0, 0), stages.norm, rows, winners);
                      if (winners != result || !stages.empty()) {
@@ -61,46 +71,10 @@ void pooled_forward(const ChainForward& args) {
                      }
                      continue;
                    }
-                   const Run run = run_of(source, image, windows.source_rows(rows));
+                   const Run run = run_of(source, image, down.sources(rows));
                    const Scratch<> activated(stages.empty() ? 0 : run.count);
                    if (!stages.empty()) pointwise_forward(stages, run, activated.data());
                    windows.average(stages.empty() ? run.source : activated.data(), rows, result);
-                 }
-               });
-}
-
-void planar_max_pool(const ChainForward& args) {
-  const Images planes =
-      Images::dense(nullptr, args.result.count * args.result.channels, args.result.height, 1, 1);
-  const Bands bands(planes, args.source.height * args.source.width);
-  parallel_for(bands.count(), 3 * stream_cycles(args.source.size()) + args.result.size(), [&](Index task) {
-    for (Index plane = bands.images(task).begin; plane < bands.images(task).end; ++plane) {
-      max_pool_plane(args.chain.pooling, args.source, args.result, plane, bands.rows(task));
-    }
-  });
-}
-
-// Each plane is a run of one channel.
-void planar_norm(const ChainForward& args) {
-  const Images& source = args.source;
-  const Index plane = source.height * source.width;
-  const Pieces planes = Pieces::of(source.count * source.channels, kSpan / plane);
-  const Pieces parts = Pieces::of(plane, kSpan, kMostLanes);
-  parallel_for(planes.count() * parts.count(), pointwise_cycles(args.chain.pointwise, source.size()),
-               [&](Index task) {
-                 constexpr Index kRow = Norm::row_length(1);
-                 std::array<float, Norm::kRows * kRow> coefficients{};
-                 Pointwise stages = args.chain.pointwise;
-                 stages.norm = {coefficients.data()};
-                 const Range own = planes[task / parts.count()];
-                 const Range part = parts[task % parts.count()];
-                 for (Index i = own.begin; i < own.end; ++i) {
-                   for (const Norm::Row row : {Norm::kCentre, Norm::kScale, Norm::kShift}) {
-                     store(coefficients.data() + row * kRow,
-                           Vec(args.chain.pointwise.norm.row(row)[i % source.channels]));
-                   }
-                   const Index start = i * plane + part.begin;
-                   pointwise_forward(stages, {source.data + start, 0, part.size()}, args.result.data + start);
                  }
                });
 }
@@ -140,7 +114,7 @@ class Backward {
     if (!stages_.empty()) first_pass(winners, args_.grad.data, {.source = scaled.data()});
     if (args_.source_grad == nullptr) return;
     const float* grad = stages_.empty() ? args_.grad.data : scaled.data();
-    const PoolingWindows windows(args_.chain.pooling, source_, args_.grad);
+    const PoolingWindows windows = whole_windows(args_.chain.pooling, source_, args_.grad);
     const Axis& down = args_.chain.pooling.rows;
     const Bands bands(source_, source_.image_stride, down.reach());  // a window is searched from its top
     // Both steps run on a few rows at a time, while those are in the nearest cache.
@@ -158,14 +132,14 @@ class Backward {
             clear(band, run.count);
           }
           const Index pooled = image * winners.image_stride;
-          windows.spread_to_winners(source_.at(image, 0, 0), winners.data + pooled, grad + pooled, rows,
-                                    band);
+          windows.spread_to_winners(source_.at(image, 0, 0), winners.data + pooled, grad + pooled,
+                                    readers_of(rows), rows, band);
         }
     });
   }
 
   void average_pooled() {
-    const PoolingWindows windows(args_.chain.pooling, source_, args_.grad);
+    const PoolingWindows windows = whole_windows(args_.chain.pooling, source_, args_.grad);
     const Bands bands(source_, source_.image_stride);
     const PartialSums sums(sums_needed_ ? bands.count() : 0, source_.channels);
     parallel_for(bands.count(), cycles_ + stream_cycles(source_.pixels() * kLanes), [&](Index task) {
@@ -178,7 +152,8 @@ class Backward {
       float* band = result != nullptr ? result : spread.data();
       clear(band, run.count);
       for (Index i = 0; i < images.size(); ++i) {
-        windows.spread_evenly(args_.grad.at(images.begin + i, 0, 0), rows, band + i * source_.image_stride);
+        windows.spread_evenly(args_.grad.at(images.begin + i, 0, 0), readers_of(rows), rows,
+                              band + i * source_.image_stride);
       }
       if (stages_.empty()) return;
       pointwise_backward(stages_, run, band,
@@ -191,6 +166,10 @@ class Backward {
   }
 
  private:
+  [[nodiscard]] Range readers_of(Range rows) const {
+    return PoolingAxis::down(args_.chain.pooling, source_, args_.grad).results(rows);
+  }
+
   void first_pass(const Images& source, const float* grad, const PointwiseGradients& results) {
     const Pieces spans = pixel_spans(source);
     const PartialSums sums(sums_needed_ ? spans.count() : 0, source.channels);
@@ -257,12 +236,8 @@ class Backward {
 
 void chain_forward(const ChainForward& args) {
   if (args.result.size() == 0) return;
-  if (args.chain.pooling.kind != Pooling::kNone) {
-    (args.planar ? planar_max_pool : pooled_forward)(args);
-    return;
-  }
-  if (args.planar) {
-    planar_norm(args);
+  if (args.planar || args.chain.pooling.kind != Pooling::kNone) {
+    (args.planar ? planar_forward : pooled_forward)(args);
     return;
   }
   const Pointwise& stages = args.chain.pointwise;
@@ -280,6 +255,10 @@ void chain_backward(const ChainBackward& args) {
     for (float* grad : {args.weight_grad, args.bias_grad}) {
       if (grad != nullptr) clear(grad, args.source.channels);
     }
+    return;
+  }
+  if (args.planar) {
+    planar_pool_backward(args);
     return;
   }
   Backward backward(args);

@@ -7,20 +7,20 @@
 namespace rl::RL_ISA {
 namespace {
 
-void place_windows(const Pooling& pooling, const Axis& axis, Index size, Index count, Window* windows) {
-  for (Index i = 0; i < count; ++i) {
-    if (pooling.kind == Pooling::kAdaptiveAverage) {
-      const Index first = i * size / count;
-      const Index length = ceil_div((i + 1) * size, count) - first;
-      windows[i] = {first, length, length};
+RL_FLATTEN void place_windows(const Crop& crop, Window* windows) {
+  const Range sources = crop.sources;
+  const Axis axis = crop.whole.axis;
+  const Index last_whole = crop.whole.adaptive ? -1 : sources.size() - axis.reach();
+  for (Index i = crop.results.begin, end_of_results = crop.results.end; i < end_of_results; ++i) {
+    if (const Index start = i * axis.stride - axis.padding - sources.begin;
+        start >= 0 && start <= last_whole) {
+      *windows++ = {start, axis.kernel, axis.kernel};
       continue;
     }
-    const Index start = i * axis.stride - axis.padding;
-    const Range taps = axis.taps_inside(start, size);
-    const Index inside = std::max<Index>(taps.size(), 0);
-    const Index padded = std::min(axis.kernel, size + axis.padding - start);
-    windows[i] = {inside > 0 ? start + taps.begin * axis.dilation : 0, inside,
-                  pooling.count_padding ? padded : inside};
+    const Window window = crop.whole.window(i);
+    const Index first = std::clamp(window.first, sources.begin, sources.end);
+    const Index end = std::clamp(window.first + window.count, first, sources.end);
+    *windows++ = {first - sources.begin, end - first, window.weight};
   }
 }
 
@@ -33,6 +33,8 @@ RL_INLINE void with_counts(const Window& row, const Window& column, Body body) {
     body(kTwo, kTwo);
   } else if (row.count == 3 && column.count == 3) {
     body(kThree, kThree);
+  } else if (row.count == 1) {
+    body(std::integral_constant<Index, 1>{}, column.count);
   } else {
     body(row.count, column.count);
   }
@@ -49,64 +51,43 @@ void add_to_each_pixel(const float* pixel, Index channels, float factor, Index c
   });
 }
 
-RL_INLINE Vec larger_or_nan(Vec best, Vec value) {
-  return xsimd::select((value > best) | xsimd::isnan(value), value, best);
-}
-
 }  // namespace
 
-void max_pool_plane(const Pooling& pooling, const Images& source, const Images& result, Index plane,
-                    Range rows) {
-  constexpr float kNothing = -std::numeric_limits<float>::infinity();
-  const Axis down = pooling.rows;
-  const Axis across = pooling.columns;
-  const Index starts = (result.width - 1) * across.stride + 1;
-  const Index length = std::max(starts + across.reach(), across.padding + source.width) + kLanes;
-  const Scratch<> memory(length);
-  float* const line = memory.data();
-  for (Index y = rows.begin; y < rows.end; ++y) {
-    const Index top = y * down.stride - down.padding;
-    const Range taps = down.taps_inside(top, source.height);
-    const float* image = source.data + plane * source.height * source.width;
-    std::fill_n(line, across.padding, kNothing);
-    for_each_vector(source.width, [&](Index x, auto lanes) {
-      Vec best(kNothing);
-      for (Index i = taps.begin; i < taps.end; ++i)
-        best = larger_or_nan(best, load(image + (top + i * down.dilation) * source.width + x, lanes));
-      store(line + across.padding + x, best);
-    });
-    std::fill(line + across.padding + source.width, line + length, kNothing);
-    float* to = result.data + (plane * result.height + y) * result.width;
-    for_each_vector(starts, [&](Index x, auto lanes) {
-      Vec best = load(line + x);
-      for (Index j = 1; j < across.kernel; ++j)
-        best = larger_or_nan(best, load(line + x + j * across.dilation));
-      store((across.stride == 1 ? to : line) + x, best, lanes);
-    });
-    for (Index x = 0; across.stride > 1 && x < result.width; ++x) to[x] = line[x * across.stride];
+Window PoolingAxis::window(Index i) const {
+  if (adaptive) {
+    const Range pixels = sources({i, i + 1});
+    return {pixels.begin, pixels.size(), pixels.size()};
   }
+  const Index start = i * axis.stride - axis.padding;
+  const Range taps = axis.taps_inside(start, size);
+  const Index inside = std::max<Index>(taps.size(), 0);
+  const Index padded = std::min(axis.kernel, size + axis.padding - start);
+  return {inside > 0 ? start + taps.begin * axis.dilation : 0, inside, count_padding ? padded : inside};
 }
 
-PoolingWindows::PoolingWindows(const Pooling& pooling, const Images& source, const Images& result)
-    : pooling_(pooling), source_(source), result_(result), rows_(result.height), columns_(result.width) {
-  place_windows(pooling, pooling.rows, source.height, result.height, rows_.data());
-  place_windows(pooling, pooling.columns, source.width, result.width, columns_.data());
+Range PoolingAxis::sources(Range results) const {
+  if (adaptive) return {results.begin * size / count, ceil_div(results.end * size, count)};
+  return {std::max<Index>(results.begin * axis.stride - axis.padding, 0),
+          std::min(size, (results.end - 1) * axis.stride - axis.padding + axis.reach())};
 }
 
-Range PoolingWindows::source_rows(Range result_rows) const {
-  const Window& last = rows_[result_rows.end - 1];
-  return {rows_[result_rows.begin].first, last.first + last.count};
+Range PoolingAxis::results(Range sources) const {
+  if (adaptive) return {sources.begin * count / size, ceil_div(sources.end * count, size)};
+  const Index lowest_start = std::max<Index>(sources.begin + axis.padding - axis.reach() + 1, 0);
+  const Index end = std::min(count, ceil_div(sources.end + axis.padding, axis.stride));
+  return {std::min(end, ceil_div(lowest_start, axis.stride)), end};
 }
 
-Range PoolingWindows::result_rows(Range source_rows) const {
-  if (pooling_.kind == Pooling::kAdaptiveAverage) {
-    return {source_rows.begin * result_.height / source_.height,
-            ceil_div(source_rows.end * result_.height, source_.height)};
-  }
-  const Axis& axis = pooling_.rows;
-  const Index lowest_start = std::max<Index>(source_rows.begin + axis.padding - axis.reach() + 1, 0);
-  return {ceil_div(lowest_start, axis.stride),
-          std::min(result_.height, ceil_div(source_rows.end + axis.padding, axis.stride))};
+PoolingWindows::PoolingWindows(const Pooling& pooling, const Crop& down, const Crop& across, Index channels)
+    : pooling_(pooling),
+      source_(Images::dense(nullptr, 1, down.sources.size(), across.sources.size(), channels)),
+      result_(Images::dense(nullptr, 1, down.results.size(), across.results.size(), channels)),
+      rows_(result_.height),
+      columns_(result_.width),
+      columns_overlap_(across.whole.adaptive ? across.whole.size % across.whole.count != 0
+                                             : pooling.columns.kernel > pooling.columns.stride) {
+  place_windows(down, rows_.data());
+  place_windows(across, columns_.data());
 }
 
 float PoolingWindows::share(const Window& row, const Window& column) const {
@@ -187,7 +168,8 @@ RL_FLATTEN void PoolingWindows::average(const float* source_band, Range rows, fl
 }
 
 RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const float* winners,
-                                                  const float* grad, Range rows, float* band) const {
+                                                  const float* grad, Range readers, Range rows,
+                                                  float* band) const {
   const Index channels = source_.channels;
   const Index row_stride = source_.row_stride;
   const Index row_dilation = pooling_.rows.dilation;
@@ -195,7 +177,6 @@ RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const flo
   const Index width = result_.width;
   const Window* columns = columns_.data();
   const Index whole = channels / kLanes * kLanes;
-  const Range readers = result_rows(rows);
   for (Index y = readers.begin; y < readers.end; ++y) {
     const Window row = rows_[y];
     // A pixel's last, partial vector overlaps the next pixel's first, which would have to wait for its store.
@@ -234,15 +215,13 @@ RL_FLATTEN void PoolingWindows::spread_to_winners(const float* source, const flo
   }
 }
 
-RL_FLATTEN void PoolingWindows::spread_evenly(const float* grad, Range rows, float* band) const {
+RL_FLATTEN void PoolingWindows::spread_evenly(const float* grad, Range readers, Range rows,
+                                              float* band) const {
   const Index channels = source_.channels;
-  const Range readers = result_rows(rows);
   // One row of windows gives the same to each source row that it covers.
   const Index length = source_.row_stride;
   const Scratch<> given(length + kLanes);
-  const bool overlaps = pooling_.kind == Pooling::kAdaptiveAverage
-                            ? source_.width % result_.width != 0
-                            : pooling_.columns.kernel > pooling_.columns.stride;
+  const bool overlaps = columns_overlap_;
   for (Index y = readers.begin; y < readers.end; ++y) {
     const Window row = rows_[y];
     clear(given.data(), length);

@@ -131,9 +131,8 @@ void finish_weight_grad(float* partials, Index count, const Wiring& wiring, Inde
 // share of it with a partial gradient of its own.
 bool try_weight_grad(const Algorithm& algorithm, const WeightGradient& job, float* weight_grad) {
   const Wiring& wiring = job.wiring;
-  const Index phases = job.source.rows.stride * job.source.columns.stride;
-  const Pieces inputs = Pieces::of(
-      wiring.inputs, &algorithm == &kIm2col ? kGradientChannels : kGradientChannels / phases, kLanes);
+  const Index per_input = algorithm.parts != nullptr ? algorithm.parts(job.source) : 1;
+  const Pieces inputs = Pieces::of(wiring.inputs, kGradientChannels / per_input, kLanes);
   const Pieces outputs =
       Pieces::of(wiring.outputs, wiring.depthwise ? 4 * kGradientChannels : kGradientChannels, kLanes);
   const Blocks blocks = algorithm.gradient_blocks(job, inputs[0].size(), outputs[0].size());

@@ -98,6 +98,8 @@ struct Algorithm {
   Blocks (*gradient_blocks)(const WeightGradient& job, Index inputs, Index outputs);
   // False if the data do not suit the algorithm.
   bool (*gradient_share)(const WeightGradient& job, const Blocks& blocks, const GradientShare& share);
+  // How many channels it makes of each input channel; null for one.
+  Index (*parts)(const Source& source) = nullptr;
 };
 
 extern const Algorithm kIm2col;

@@ -8,22 +8,25 @@
 namespace rl::RL_ISA {
 namespace {
 
-Index phases(const Source& source) { return source.rows.stride * source.columns.stride; }
-
-// How many phases, from the first on, count in each plane. At infinity a kernel's value is its last tap,
-// and the second phase of an odd kernel has none.
-class LivePhases {
+// How many parts, from the first on, count in each plane. At infinity a kernel's value is its last tap,
+// which the last parts may lack.
+class LiveParts {
  public:
-  LivePhases(const Tiling& tiling, const Source& source) {
-    const auto live = [](const Axis& axis, bool at_infinity) {
-      return at_infinity && axis.kernel % axis.stride != 0 ? 1 : axis.stride;
+  LiveParts(const Tiling& tiling, const Source& source) {
+    const auto live = [](const KernelParts& parts, bool at_infinity) {
+      Index count = parts.count();
+      while (at_infinity && count > 1 && parts.tap(count - 1, parts.taps - 1) >= parts.axis.kernel) --count;
+      return count;
     };
+    const KernelParts down = tiling.down(source);
+    const KernelParts across = tiling.across(source);
+    const std::array rows = {live(down, false), live(down, true)};
+    const std::array columns = {live(across, false), live(across, true)};
     Index plane = 0;
     for (Index i = 0; i < tiling.outputs_down + tiling.taps_down - 1; ++i) {
       for (Index j = 0; j < tiling.outputs_across + tiling.taps_across - 1; ++j) {
-        counts_[plane++] = static_cast<std::uint8_t>((live(source.rows, i == tiling.infinity_down) - 1) *
-                                                         source.columns.stride +
-                                                     live(source.columns, j == tiling.infinity_across));
+        counts_[plane++] = (rows[i == tiling.infinity_down ? 1 : 0] - 1) * across.count() +
+                           columns[j == tiling.infinity_across ? 1 : 0];
       }
     }
   }
@@ -31,7 +34,7 @@ class LivePhases {
   [[nodiscard]] Index total() const { return std::accumulate(counts_.begin(), counts_.end(), Index{0}); }
 
  private:
-  std::array<std::uint8_t, kMostPlanes> counts_{};
+  std::array<Index, kMostPlanes> counts_{};
 };
 
 Index tile_count(const Tiling& tiling, const Images& output) {
@@ -57,10 +60,10 @@ Block output_pixels(const Tiling& tiling, const Block& tiles) {
   return {tiles.images, times(tiles.rows, tiling.outputs_down), times(tiles.columns, tiling.outputs_across)};
 }
 
-// Whole tiles, with the kernel filled up to whole phases.
+// Whole tiles, with the kernel filled up to whole pieces.
 Block input_pixels(const Tiling& tiling, Source source, const Block& tiles) {
-  source.rows.kernel = tiling.taps_down * source.rows.stride;
-  source.columns.kernel = tiling.taps_across * source.columns.stride;
+  source.rows.kernel = round_up(source.rows.kernel, tiling.taps_down * source.rows.stride);
+  source.columns.kernel = round_up(source.columns.kernel, tiling.taps_across * source.columns.stride);
   return source.footprint(output_pixels(tiling, tiles));
 }
 
@@ -71,7 +74,7 @@ class TransformedInput {
       : tiling_(tiling),
         source_(source),
         stage_(input_pixels(tiling, source, largest), channels),
-        layout_(Planes::layout(largest.size(), phases(source) * channels)),
+        layout_(Planes::layout(largest.size(), tiling.parts(source) * channels)),
         memory_((tiling.planes() + 1) * layout_.plane_stride) {}
 
   // False if the values need direct convolution.
@@ -97,24 +100,28 @@ class TransformedInput {
 Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, const Images& result) {
   const auto fits = [](const Axis& axis, Index taps) {
     return (axis.dilation == 1 || axis.kernel == 1) && axis.stride <= 2 &&
-           ceil_div(axis.kernel, axis.stride) == taps;
+           ceil_div(axis.kernel, axis.stride) >= taps && (taps > 1 || axis.kernel <= axis.stride);
   };
   if (wiring.groups > 1 || wiring.depthwise || !fits(source.rows, tiling.taps_down) ||
       !fits(source.columns, tiling.taps_across))
     return 0;
-  const Index weight_vectors = phases(source) * wiring.inputs * ceil_div(wiring.outputs, kLanes);
+  const bool in_pieces = tiling.down(source).pieces * tiling.across(source).pieces > 1;
+  if (in_pieces && tiling.parts(source) * std::max(wiring.inputs, kLanes) > kDeepestPieces) return 0;
+  const Index weight_vectors = tiling.parts(source) * wiring.inputs * ceil_div(wiring.outputs, kLanes);
   const Index run = source.columns.stride * wiring.inputs;
-  const Index input_vectors = source.rows.stride * ceil_div(run, kLanes) * (run % kLanes == 0 ? 5 : 9) /
-                              4;  // unaligned ones cost more
+  const Index input_vectors = tiling.parts(source) / source.columns.stride * ceil_div(run, kLanes) *
+                              (run % kLanes == 0 ? 5 : 9) / 4;  // unaligned ones cost more
   // Transformed weights that outgrow the cache cost a pass over memory, which also eats what
-  // skipped phases save.
+  // skipped parts save.
   const bool streamed = tiling.planes() * weight_vectors * kLanes > 32 * kCachedFloats;
   const Index products =
-      phases(source) == 1 || streamed
+      tiling.parts(source) == 1 || streamed
           ? weight_vectors
-          : weight_vectors * LivePhases(tiling, source).total() / (phases(source) * tiling.planes());
+          : weight_vectors * LiveParts(tiling, source).total() / (tiling.parts(source) * tiling.planes());
+  // Pieces read the same pixels, so all but the first find them in the nearest cache.
   const Index per_tile =
-      products * 17 / 32 + (input_vectors + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
+      products * 17 / 32 +
+      (input_vectors / (in_pieces ? 2 : 1) + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
   return tiling.planes() *
              (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
          stream_cycles(source.images.size() + result.size());
@@ -138,7 +145,7 @@ void correlate_directly(Correlation job, const Block& pixels) {
 void correlate(const Tiling& tiling, const Correlation& job) {
   const Panels& panels = job.weights.panels;
   const Index inputs = job.wiring.inputs;
-  const Index depth = phases(job.source) * inputs;
+  const Index depth = tiling.parts(job.source) * inputs;
   const Blocks blocks = tile_blocks(tiling, job.result, depth, panels.columns, panels.step(0));
   const Block largest = blocks[0];
 
@@ -164,7 +171,7 @@ void correlate(const Tiling& tiling, const Correlation& job) {
   const Planes product_layout = Planes::layout(largest.size(), panels.step(0));
   const EvenOffsets input_rows(largest.size(), round_up(depth, kLanes));
   const EvenOffsets input_steps(depth, 1);
-  const LivePhases live(tiling, job.source);
+  const LiveParts live(tiling, job.source);
   const EvenOffsets product_rows(largest.size(), product_layout.row_stride);
   const auto pixels_of = [&](const Block& tiles) {
     Block pixels = output_pixels(tiling, tiles);
@@ -219,7 +226,7 @@ void correlate(const Tiling& tiling, const Correlation& job) {
 }
 
 Blocks gradient_blocks(const Tiling& tiling, const WeightGradient& job, Index inputs, Index outputs) {
-  return tile_blocks(tiling, job.grad, phases(job.source) * inputs, outputs, outputs);
+  return tile_blocks(tiling, job.grad, tiling.parts(job.source) * inputs, outputs, outputs);
 }
 
 bool all_finite(const GradientShare& share, Index rows) {
@@ -235,7 +242,7 @@ bool all_finite(const GradientShare& share, Index rows) {
 bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Blocks& blocks,
                     const GradientShare& share) {
   const Block largest = blocks[0];
-  const Index rows = phases(job.source) * share.inputs.size();
+  const Index rows = tiling.parts(job.source) * share.inputs.size();
   const Planes grad_layout = Planes::layout(largest.size(), share.outputs.size());
   const Planes sum_layout = Planes::layout(rows, share.outputs.size());
   TransformedInput input(tiling, job.source, largest, share.inputs.size());
@@ -247,7 +254,7 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
   const EvenOffsets input_steps(largest.size(), input.planes().row_stride);
   const Pieces panels = panel_columns(sums.row_stride);
   const EvenOffsets sum_rows(rows, sums.row_stride);
-  const LivePhases live(tiling, job.source);  // the sums that this leaves out belong to no tap
+  const LiveParts live(tiling, job.source);  // the sums that this leaves out belong to no tap
   Product product{.a_rows = input_rows.data(),
                   .a_steps = input_steps.data(),
                   .b_step = grads.row_stride,
@@ -290,6 +297,7 @@ constexpr Algorithm kVariant = {
     [](const WeightGradient& job, const Blocks& blocks, const GradientShare& share) {
       return gradient_share(kTilings[Which], job, blocks, share);
     },
+    [](const Source& source) { return kTilings[Which].parts(source); },
 };
 
 }  // namespace

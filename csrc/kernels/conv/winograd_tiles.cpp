@@ -43,42 +43,50 @@ struct Transforms {
     };
   }
 
-  // Calls `visit(phase, tap)`, where `tap(i, j)` is the whole kernel's tap for that of the phase, or -1.
+  // Calls `visit(part, taps)`, where `taps[i][j]` is the whole kernel's tap for that of the part, or -1.
   template <class Visit>
-  static RL_INLINE void for_each_phase(const Source& source, Visit visit) {
+  static RL_INLINE void for_each_part(const Source& source, Visit visit) {
     const Axis& rows = source.rows;
     const Axis& columns = source.columns;
-    for (Index phase = 0; phase < rows.stride * columns.stride; ++phase) {
+    const KernelParts down{rows, Down::kTaps};
+    const KernelParts across{columns, Across::kTaps};
+    for (Index part = 0; part < down.count() * across.count(); ++part) {
       Index taps[Down::kTaps][Across::kTaps];
       for (int i = 0; i < Down::kTaps; ++i) {
         for (int j = 0; j < Across::kTaps; ++j) {
-          const Index y = i * rows.stride + phase / columns.stride;
-          const Index x = j * columns.stride + phase % columns.stride;
+          const Index y = down.tap(part / across.count(), i);
+          const Index x = across.tap(part % across.count(), j);
           taps[i][j] = y < rows.kernel && x < columns.kernel ? y * columns.kernel + x : -1;
         }
       }
-      visit(phase, taps);
+      visit(part, taps);
     }
   }
 
   static RL_FLATTEN void input(const Source& source, const Images& staged, const Block& tiles,
                                const Planes& to) {
-    const Index row_phases = source.rows.stride;
-    const Index down = row_phases * staged.row_stride;
+    const KernelParts rows{source.rows, Down::kTaps};
+    const KernelParts columns{source.columns, Across::kTaps};
+    const Index down = source.rows.stride * staged.row_stride;
     const Index across = source.columns.stride * staged.channels;  // also the column phases' channels
     const Index plane_stride = to.plane_stride;
+    const Index runs = rows.count() * columns.pieces;
+    const Scratch<Index> starts(runs);
+    for (Index run = 0; run < runs; ++run)
+      starts[run] =
+          staged.offset(0, rows.tap(run / columns.pieces, 0), run % columns.pieces * columns.piece_length);
     float* row = to.data;
     tiles.for_each([&](Index image, Index y, Index x) {
       const float* corner =
           staged.data + image * staged.image_stride + y * kRows * down + x * kColumns * across;
       // A last vector may run over; what it writes is overwritten next, or lies in the padding.
-      for (Index phase = 0; phase < row_phases; ++phase, corner += staged.row_stride) {
+      for (Index run = 0; run < runs; ++run) {
         for (Index c = 0; c < across; c += kLanes) {
           transform_grid<kHeight, kWidth, kHeight, kWidth>(
-              from_grid(corner + c, down, across),
+              from_grid(corner + starts[run] + c, down, across),
               [](const Vec* from, Vec* points) { Down::project(from, points); },
               [](const Vec* from, Vec* points) { Across::project(from, points); },
-              into_planes(row + phase * across + c, plane_stride));
+              into_planes(row + run * across + c, plane_stride));
         }
       }
       row += to.row_stride;
@@ -89,9 +97,9 @@ struct Transforms {
     const Index step = job.weights.panels.step(panel);
     const Index tap_stride = job.wiring.inputs * step;
     const float* packed = job.weights.at(0, panel, 0);
-    for_each_phase(job.source, [&](Index phase, const auto& taps) {
+    for_each_part(job.source, [&](Index part, const auto& taps) {
       for (Index at = inputs.begin * step; at < inputs.end * step; at += kLanes) {
-        auto put = into_planes(to.data + phase * tap_stride + at, to.plane_stride);
+        auto put = into_planes(to.data + part * tap_stride + at, to.plane_stride);
         evaluate<Down::kTaps, Across::kTaps>(
             [&](int i, int j) {
               return taps[i][j] < 0 ? Vec(0.0F) : load(packed + taps[i][j] * tap_stride + at);
@@ -170,9 +178,9 @@ struct Transforms {
   }
 
   static RL_FLATTEN void weight_grad(const Source& source, const Planes& from, const GradientShare& share) {
-    for_each_phase(source, [&](Index phase, const auto& taps) {
+    for_each_part(source, [&](Index part, const auto& taps) {
       for (Index input = 0; input < share.inputs.size(); ++input) {
-        const float* points = from.at(0, phase * share.inputs.size() + input);
+        const float* points = from.at(0, part * share.inputs.size() + input);
         float* filter = share.result + input * source.taps() * share.row_stride;
         for (Index c = 0; c < share.outputs.size(); c += kLanes) {
           auto point = from_grid(points + c, kWidth * from.plane_stride, from.plane_stride);
@@ -201,10 +209,10 @@ constexpr Tiling kSquare = Transforms<ToomCook<M, R>, ToomCook<M, R>>::kTiling;
 }  // namespace
 
 constinit const std::array<Tiling, kTilingCount> kTilings = {
-    kSquare<4, 3>,                                        // 3x3; 5x5 and 6x6 at stride 2
+    kSquare<4, 3>,                                        // 3x3; 5x5 and 6x6 at stride 2; 9x9 in pieces
     kSquare<2, 3>,                                        // the same on tiny images
     kSquare<4, 2>,                                        // 3x3 and 4x4 at stride 2
-    kSquare<3, 4>,                                        // 4x4; 7x7 and 8x8 at stride 2
+    kSquare<3, 4>,                                        // 4x4; 7x7 and 8x8 at stride 2 or in pieces
     kSquare<2, 5>,                                        // 5x5
     Transforms<ToomCook<1, 1>, ToomCook<4, 3>>::kTiling,  // signals
 };

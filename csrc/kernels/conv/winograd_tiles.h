@@ -1,7 +1,7 @@
 // Winograd's transforms over blocks of tiles, for one pair of one-dimensional transforms.
 //
-// A strided convolution is a sum of unstrided ones over the phases of its input, so phases count as
-// further channels: (row phase, column phase, channel).
+// A strided convolution is a sum of unstrided ones over the phases of its input, and a large kernel is a
+// sum of small pieces over shifted inputs. Both count as further channels: (row part, column part, channel).
 #pragma once
 
 #include "kernels/conv/correlation.h"
@@ -26,18 +26,32 @@ struct Planes {
   }
 };
 
+// A kernel along one axis, as small unstrided kernels of `taps` each: (piece, phase).
+struct KernelParts {
+  Axis axis;
+  Index taps;
+  Index piece_length = taps * axis.stride;
+  Index pieces = ceil_div(axis.kernel, piece_length);
+
+  [[nodiscard]] Index count() const { return pieces * axis.stride; }
+  // Where a part's tap stands in the whole kernel, which may be past its end.
+  [[nodiscard]] Index tap(Index part, Index i) const {
+    return part / axis.stride * piece_length + part % axis.stride + i * axis.stride;
+  }
+};
+
 // The transforms of one variant, so that the loops around them are compiled once.
 struct Tiling {
   Index outputs_down;  // of a tile
   Index outputs_across;
-  Index taps_down;  // of the kernel of one phase
+  Index taps_down;  // of one part of the kernel
   Index taps_across;
   Index infinity_down;  // which of the points is infinity
   Index infinity_across;
 
-  // (tile, phases x channels) of a staged block of tiles.
+  // (tile, parts x channels) of a staged block of tiles.
   void (*transform_input)(const Source& source, const Images& staged, const Block& tiles, const Planes& to);
-  // (phases x channels, outputs) for some input channels of one panel.
+  // (parts x channels, outputs) for some input channels of one panel.
   void (*transform_weights)(const Correlation& job, Index panel, Range inputs, const Planes& to);
   // From (tile, outputs) to the result, through the epilogue.
   void (*transform_output)(const Correlation& job, const Planes& from, const Block& tiles, Range outputs);
@@ -45,6 +59,11 @@ struct Tiling {
   void (*transform_output_grad)(const Images& grad, const Block& tiles, Range outputs, const Planes& to);
   void (*transform_weight_grad)(const Source& source, const Planes& from, const GradientShare& share);
 
+  [[nodiscard]] KernelParts down(const Source& source) const { return {source.rows, taps_down}; }
+  [[nodiscard]] KernelParts across(const Source& source) const { return {source.columns, taps_across}; }
+  [[nodiscard]] Index parts(const Source& source) const {
+    return down(source).count() * across(source).count();
+  }
   [[nodiscard]] Index planes() const {
     return (outputs_down + taps_down - 1) * (outputs_across + taps_across - 1);
   }

@@ -16,36 +16,37 @@ Index product_cycles(const Matrix& a, const Matrix& b) {
 // depth. The result of rows i and j goes to result[i * many_stride + j * few_stride].
 RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* result, Index many_stride,
                              Index few_stride) {
-  constexpr Index kRows = 8;
+  constexpr Index kRows = std::min<Index>(8, kLanes);
   const Pieces pieces = Pieces::of(many.rows, kSpan / many.columns, kRows);
-  parallel_for(pieces.count(), few.rows * stream_cycles(many.rows * (many.columns + kLanes)),
-               [&](Index task) RL_FLATTEN {
-                 const Range range = pieces[task];
-                 for (Index row = range.begin; row < range.end; row += kRows) {
-                   const Index count = std::min(kRows, range.end - row);
-                   const float* rows[kRows];
-                   for (Index i = 0; i < kRows; ++i) rows[i] = many.at(row + std::min(i, count - 1), 0);
-                   for (Index j = 0; j < few.rows; ++j) {
-                     const float* other = few.at(j, 0);
-                     double totals[kRows] = {};  // of spans, so that rounding does not grow with the depth
-                     for (Index start = 0; start < many.columns; start += kSpan) {
-                       Vec sums[kRows];
-                       RL_UNROLL
-                       for (Vec& sum : sums) sum = Vec(0.0F);
-                       for_each_vector(std::min(kSpan, many.columns - start), [&](Index k, auto lanes) {
-                         const Vec factor = load(other + start + k, lanes);
-                         RL_UNROLL
-                         for (Index i = 0; i < kRows; ++i)
-                           sums[i] = xsimd::fma(load(rows[i] + start + k, lanes), factor, sums[i]);
-                       });
-                       RL_UNROLL
-                       for (Index i = 0; i < kRows; ++i) totals[i] += xsimd::reduce_add(sums[i]);
-                     }
-                     for (Index i = 0; i < count; ++i)
-                       result[(row + i) * many_stride + j * few_stride] = static_cast<float>(totals[i]);
-                   }
-                 }
-               });
+  const auto take_rows = [=](Index task) RL_FLATTEN {
+    const Range range = pieces[task];
+    for (Index row = range.begin; row < range.end; row += kRows) {
+      const Index count = std::min(kRows, range.end - row);
+      const float* rows[kRows];
+      for (Index i = 0; i < kRows; ++i) rows[i] = many.at(row + std::min(i, count - 1), 0);
+      for (Index j = 0; j < few.rows; ++j) {
+        const float* other = few.at(j, 0);
+        double totals[kRows] = {};  // of spans, so that rounding does not grow with the depth
+        for (Index start = 0; start < many.columns; start += kSpan) {
+          Vec sums[kRows];
+          RL_UNROLL
+          for (Vec& sum : sums) sum = Vec(0.0F);
+          for_each_vector(std::min(kSpan, many.columns - start), [&](Index k, auto lanes) {
+            const Vec factor = load(other + start + k, lanes);
+            RL_UNROLL
+            for (Index i = 0; i < kRows; ++i)
+              sums[i] = xsimd::fma(load(rows[i] + start + k, lanes), factor, sums[i]);
+          });
+          float spans[kLanes];
+          store(spans, lane_sums(sums));
+          for (Index i = 0; i < kRows; ++i) totals[i] += spans[i];
+        }
+        for (Index i = 0; i < count; ++i)
+          result[(row + i) * many_stride + j * few_stride] = static_cast<float>(totals[i]);
+      }
+    }
+  };
+  parallel_pass(pieces.count(), few.rows * stream_cycles(many.rows * (many.columns + kLanes)), take_rows);
 }
 
 // With very few rows and B's columns adjacent, each row of the result is a weighted sum of B's rows,
@@ -79,9 +80,23 @@ void weighted_rows(const Matrix& a, const Matrix& b, float* result) {
   });
 }
 
-void finish_in_place(float* result, Index rows, Index columns, const Epilogue& epilogue) {
-  for (Index row = 0; row < rows * columns; row += columns) {
-    for_each_vector(columns, [&](Index column, auto lanes) {
+void finish_in_place(float* result, Index rows, Index columns, Epilogue epilogue) {
+  if (epilogue.scale == nullptr && epilogue.residual == nullptr &&
+      epilogue.rectifier == Activation::kIdentity)
+    return;
+  // Very short rows are joined until they fill whole vectors, with their coefficients repeated.
+  const Index joined = columns <= kDotColumns && rows >= kLanes ? kLanes : 1;
+  std::array<float, 2 * kDotColumns * kLanes> repeated;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  if (joined > 1 && epilogue.scale != nullptr) {
+    for (Index i = 0; i < joined; ++i) {
+      std::copy_n(epilogue.scale, columns, repeated.data() + i * columns);
+      std::copy_n(epilogue.shift, columns, repeated.data() + (joined + i) * columns);
+    }
+    epilogue.scale = repeated.data();
+    epilogue.shift = repeated.data() + joined * columns;
+  }
+  for (Index row = 0; row < rows * columns; row += joined * columns) {
+    for_each_vector(std::min(joined * columns, rows * columns - row), [&](Index column, auto lanes) {
       Vec value[1][1] = {{load(result + row + column, lanes)}};
       epilogue.finish(value, 1, result, &row, column, lanes);
     });

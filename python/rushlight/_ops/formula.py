@@ -1,7 +1,7 @@
 """Elementwise NumPy functions, run as one threaded pass over memory.
 
 A function is called once on symbols, which lists its ufuncs. The native core then takes each block
-of elements through NumPy's own loops for them, so the values are those that NumPy gives. NumPy
+of elements through them, in NumPy's own loops for all but the plainest arithmetic. NumPy
 itself runs what the core cannot: other dtypes, other functions, and operands that overlap the result.
 """
 
@@ -20,8 +20,9 @@ from rushlight._ops.base import Array, Shape
 # Estimated cycles per element, which decide whether a pass is worth a second thread.
 _CHEAP_CYCLES, _COSTLY_CYCLES = 0.06, 1.0
 _CHEAP = (
-    "add", "subtract", "multiply", "negative", "absolute", "square", "maximum", "minimum", "equal",
-    "not_equal", "less", "less_equal", "greater", "greater_equal", "bitwise_and", "select", "convert",
+    "add", "subtract", "multiply", "divide", "maximum", "minimum", "negative", "absolute", "sign", "equal",
+    "not_equal", "less", "less_equal", "greater", "greater_equal", "bitwise_and", "bitwise_or", "select",
+    "convert",
 )  # fmt: skip
 
 

@@ -19,6 +19,11 @@ EVERYTHING = slice(None)
 TENSOR = "tensor"  # in a key, the place of the next index tensor
 
 
+def check_range(name: str, index: Array, size: int) -> None:
+    if (wrong := _native.first_outside(index, size)) is not None:
+        raise IndexError(f"{name}: index {wrong} is out of range for a dimension of size {size}")
+
+
 class Slice(Op):
     """Indexing by integers, slices, None and one Ellipsis, which also makes NumPy give a view."""
 
@@ -59,6 +64,11 @@ class Picks(NamedTuple):
 class Selection:
     """Turns index arrays into a NumPy key."""
 
+    wraps = True  # whether negative indices count from the end
+
+    def check(self, name: str, shape: Shape, indices: Sequence[Array]) -> None:
+        """Refuse the indices for a source of this shape, where NumPy would not."""
+
     def key(self, indices: Sequence[Array]) -> Key:
         raise NotImplementedError
 
@@ -97,9 +107,14 @@ class Along(Selection):
     Without `keepdim`, it has no axis for `dim`.
     """
 
+    wraps = False
+
     def __init__(self, dim: int, keepdim: bool = True) -> None:
         self.dim = dim
         self.keepdim = keepdim
+
+    def check(self, name: str, shape: Shape, indices: Sequence[Array]) -> None:
+        check_range(name, indices[0], shape[self.dim])
 
     def key(self, indices: Sequence[Array]) -> Key:
         (index,) = indices
@@ -130,9 +145,15 @@ class Take(Op):
         native = len(indices) == 1 and x.flags.c_contiguous and _native.is_plain(x)
         self.picks = picks = self.selection.picks(x.shape, indices[0]) if native else None
         if picks is not None:
-            taken = _native.take(x.reshape(picks.source_shape), picks.indices, picks.axis)
+            try:
+                taken = _native.take(
+                    x.reshape(picks.source_shape), picks.indices, picks.axis, self.selection.wraps
+                )
+            except IndexError as error:
+                raise IndexError(f"{self.name}: {error}") from None
             self.taken_shape = taken.shape
             return taken.reshape(picks.result_shape)
+        self.selection.check(self.name, x.shape, indices)
         taken = x[self.selection.key(indices)]
         return taken.copy() if np.may_share_memory(taken, x) else np.asarray(taken, order="C")
 

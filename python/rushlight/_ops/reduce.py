@@ -141,6 +141,14 @@ def _centred(x: Any, mean: Any, rest: Any) -> Any:
     return x - mean - rest
 
 
+def _rest(exact: Any, rounded: Any) -> Any:
+    return (exact - rounded).astype(rounded.dtype)
+
+
+def _root(square: Any, model: Any) -> Any:
+    return np.sqrt(square).astype(model.dtype)
+
+
 def _scaled_centred(x: Any, mean: Any, rest: Any, factor: Any) -> Any:
     return _centred(x, mean, rest) * factor
 
@@ -155,14 +163,15 @@ class Variance(Reduction):
     def _divisor(self, x: Array) -> float:
         return max(count(x.shape, self.axes) - self.correction, 0)
 
-    @quiet
     def reduce(self, x: Array) -> Any:
-        exact = reduced("sum", x, self.axes, count(x.shape, self.axes), wide=True)
+        exact = reduced("sum", x, self.axes, count(x.shape, self.axes), True)
         mean = exact.astype(x.dtype)
-        self.mean = mean, np.asarray(exact - mean, x.dtype)
+        self.mean = mean, evaluate(_rest, (exact, mean))
         centred = evaluate(_centred, (x, *self.mean))
-        variance = reduced("sum_of_squares", centred, self.axes, self._divisor(x), wide=True)
-        return (variance if self.name == "var" else np.sqrt(variance)).astype(x.dtype)
+        if self.name == "var":
+            return reduced("sum_of_squares", centred, self.axes, self._divisor(x))
+        variance = reduced("sum_of_squares", centred, self.axes, self._divisor(x), True)
+        return evaluate(_root, (variance, mean))
 
     def spread(self, grad: Array, x: Any, y: Any) -> Any:
         factor = 2 * grad if self.name == "var" else np.where(y == 0, 0, grad / y)

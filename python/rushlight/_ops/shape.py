@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +13,6 @@ from rushlight import _native
 from rushlight._ops.base import NEW, STAND_IN, VIEW, Array, Gradients, Op, Shape
 from rushlight._ops.formula import assign, copy, in_usual_order, is_channels_last
 from rushlight._ops.numerics import OperandError, unbroadcast
-
-# Parts of a join that are smaller than this would get no second thread, and one call to NumPy costs less.
-_SMALL_PART = 80 << 10
 
 
 def _in_channels_last_memory(x: Array) -> bool:
@@ -153,42 +149,24 @@ class Join(Op):
 
     def forward(self, *arrays: Array) -> Array:
         self.shapes = [array.shape for array in arrays]
-        if sum(map(math.prod, self.shapes)) >= _SMALL_PART * len(arrays) and self._fits():
-            return self._joined_natively(arrays)
+        result = _native.join(arrays, self.axis, self.name == "stack", is_channels_last(arrays[0]))
+        if result is not None:
+            return result
         try:
             if self.name == "cat":
                 return in_usual_order(np.concatenate(arrays, self.axis))
-            return np.array(arrays) if self.axis == 0 else np.ascontiguousarray(np.stack(arrays, self.axis))
+            return np.ascontiguousarray(np.stack(arrays, self.axis))
         except ValueError:
             shapes = ", ".join(map(str, itertools.islice(dict.fromkeys(self.shapes), 8)))
             exception = f" except along dim {self.axis}" if self.name == "cat" else ""
             raise OperandError(f"{self.name}: shapes must be equal{exception}, got {shapes}") from None
 
-    def _around(self, shape: Shape) -> tuple[int, Shape, Shape]:
-        """The number of axes, and the sizes before and after the joined one."""
-        return len(shape), shape[: self.axis], shape[self.axis + (self.name == "cat") :]
-
-    def _fits(self) -> bool:
-        return len(set(map(self._around, self.shapes))) == 1
-
-    def _joined_natively(self, arrays: Sequence[Array]) -> Array:
-        _, before, after = self._around(self.shapes[0])
-        length = len(arrays) if self.name == "stack" else sum([shape[self.axis] for shape in self.shapes])
-        model = arrays[0] if is_channels_last(arrays[0]) else None
-        result = _native.empty((*before, length, *after), arrays[0].dtype, model)
-        for part, array in zip(self._parts(result), arrays, strict=True):
-            assign(part, array)
-        return result
-
-    def _parts(self, whole: Any) -> list[Array]:
+    def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
         before = (slice(None),) * self.axis
         if self.name == "stack":
-            return [whole[*before, index, ...] for index in range(len(self.shapes))]
+            return [grad[*before, index, ...] for index in range(len(self.shapes))]
         edges = itertools.accumulate([shape[self.axis] for shape in self.shapes], initial=0)
-        return [whole[*before, start:end] for start, end in itertools.pairwise(edges)]
-
-    def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        return self._parts(grad)
+        return [grad[*before, start:end] for start, end in itertools.pairwise(edges)]
 
     def options(self) -> dict[str, Any]:
         return {"dim": self.axis}

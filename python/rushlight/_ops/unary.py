@@ -25,19 +25,14 @@ def _flat(grad: Array, _: Array) -> Array:
     return np.zeros_like(grad)
 
 
-def _sign(x: Any) -> Any:
-    """NumPy's own branches on each float."""
-    return np.where(x > 0, 1, np.where(x < 0, -1, np.abs(x))) if x.dtype.kind == "f" else np.sign(x)
-
-
 UNARY = {
     "neg": UnaryRule(np.negative, lambda g, _: -g),
-    "abs": UnaryRule(np.abs, lambda g, x: g * _sign(x), "x"),
+    "abs": UnaryRule(np.abs, lambda g, x: g * np.sign(x), "x"),
     "square": UnaryRule(
         lambda x: x.astype(np.dtype(np.int64)) if x.dtype.kind == "b" else x * x, lambda g, x: 2 * x * g, "x"
     ),
     "relu": UnaryRule(lambda x: np.maximum(x, 0), lambda g, y: np.where(y <= 0, 0, g), "y"),
-    "sign": UnaryRule(_sign, _flat),
+    "sign": UnaryRule(np.sign, _flat),
     "floor": UnaryRule(np.floor, _flat),
     "ceil": UnaryRule(np.ceil, _flat),
     "trunc": UnaryRule(np.trunc, _flat),

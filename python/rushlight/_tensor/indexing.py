@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight import _native
 from rushlight._autograd.modes import current
 from rushlight._autograd.variable import Variable, is_followed, update
-from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take
+from rushlight._ops.index import EVERYTHING, TENSOR, Along, Key, Places, Put, Slice, Take, check_range
 from rushlight._ops.numerics import OperandError
 from rushlight._tensor import dtypes
 from rushlight._tensor.operands import Operand, apply, as_input, axis_of, converted, require_operand, wrap
@@ -103,22 +102,19 @@ def setitem(input: Tensor, key: Any, value: Operand) -> None:
     _write(Put("index_put", Places(layout) if indices else None, window), input, values, *indices)
 
 
-def _checked_index(name: str, index: Tensor, size: int) -> Tensor:
+def _integers(name: str, index: Tensor) -> Tensor:
     index = as_input(index)
-    array = index._value()
-    if array.dtype.kind not in "iu":
-        raise OperandError(f"{name}: indices must be integers, got {array.dtype}; call .long() first")
-    if (wrong := _native.first_outside(array, size)) is not None:
-        raise IndexError(f"{name}: index {wrong} is out of range for a dimension of size {size}")
+    if index.dtype.kind not in "iu":
+        raise OperandError(f"{name}: indices must be integers, got {index.dtype}; call .long() first")
     return index
 
 
 def _along(name: str, input: Tensor, dim: int, index: Tensor) -> tuple[Along, Tensor]:
     shape = input._shape()
     axis = axis_of(name, dim, len(shape))
-    index = _checked_index(name, index, input.size(axis))
+    index = _integers(name, index)
     too_large = [*map(operator.gt, index._shape(), shape)]
-    if len(index._shape()) != len(shape) or too_large.count(True) > too_large[axis]:
+    if not shape or len(index._shape()) != len(shape) or too_large.count(True) > too_large[axis]:
         raise OperandError(
             f"{name}: indices of shape {index.shape} do not fit shape {input.shape} at dim {dim}"
         )
@@ -135,6 +131,7 @@ def _scattering(
     name: str, input: Tensor, dim: int, index: Tensor, src: object
 ) -> tuple[Put, Tensor, Tensor, Tensor]:
     along, index = _along(name, input, dim, index)
+    along.check(name, input._shape(), [index._value()])
     values = converted(require_operand(name, src), input.dtype)
     if values.ndim and values.shape != index.shape:
         if values.ndim != index.ndim or any(map(operator.lt, values.shape, index.shape)):
@@ -164,7 +161,8 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 def _slices(name: str, input: Tensor, dim: int, index: Tensor) -> tuple[Places, Tensor]:
     axis = axis_of(name, dim, input.ndim)
-    index = _checked_index(name, index, input.size(axis))
+    index = _integers(name, index)
+    check_range(name, index._value(), input.size(axis))
     if index.ndim > 1:
         raise OperandError(f"{name}: the indices must be a vector, got shape {index.shape}")
     return Places((*[EVERYTHING] * axis, TENSOR)), index.flatten()

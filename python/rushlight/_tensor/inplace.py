@@ -124,7 +124,11 @@ def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 
 def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Take the values of `src`, broadcast and converted."""
-    setitem(input, ..., src)
+    if isinstance(src, Variable) and src._shape() == input._shape() and not is_followed(input, src):
+        values = src._value()
+        assign(input._writable(), values)
+    else:
+        setitem(input, ..., src)
     return input
 
 
@@ -133,7 +137,7 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
     if getattr(value, "ndim", 0):
         raise OperandError("fill_: the value must be one number; use copy_()")
     if isinstance(value, int | float) and not is_followed(input):
-        filler = copy_of(value, input.dtype)
+        filler = constant(value, input.dtype) if input.dtype.kind == "f" else copy_of(value, input.dtype)
         assign(input._writable(), filler)
         return input
     return copy_(input, value)

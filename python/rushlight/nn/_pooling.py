@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from rushlight import _fusion
-from rushlight._ops.base import Array, Shape
+from rushlight._ops.base import Shape
 from rushlight._ops.chain import ADAPTIVE_AVG_POOL, AVG_POOL, MAX_POOL, POOLS, Pool
 from rushlight._tensor import Tensor, as_input
 from rushlight.nn._arguments import Size, as_batch, count, memoized, settings, shape_error, sizes
@@ -65,15 +65,11 @@ def _pool(layer: Module | None, rank: int, input: Any, window: Pool) -> Tensor:
     return result if batched else result.squeeze(0)
 
 
-def _is_planar(array: Array) -> bool:
-    return array.dtype == np.float32 and array.size > 0 and array.strides[1] > array.strides[-1]
-
-
 def _adaptive_pool(layer: Module | None, rank: int, input: Any, output_size: OutputSize) -> Tensor:
     x = as_input(input)
     window = _adaptive_window(rank, output_size, x._shape()[-rank:])
-    if window[1:3] == (1, 1) and x._recipe is None and x.ndim == rank + 2 and _is_planar(x._value()):
-        return x.mean((2, 3)[:rank], True)  # which reads the planes where they lie
+    if window[1:3] == (1, 1) and x._recipe is None and x.ndim == rank + 2 and x.numel():
+        return x.float().mean((2, 3)[:rank], True)  # which fills its vectors whatever the layout
     return _pool(layer, rank, x, window)
 
 

@@ -28,6 +28,10 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
     return apply(Pad(amounts, value or 0), x)
 
 
+# Up to here, copying rows of the identity matrix costs less than placing the ones among zeros.
+_FEW_CLASSES = 64
+
+
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     """Labels (...) -> int64 (..., num_classes). By default the largest label is the last class."""
     tensor = as_input(tensor)
@@ -40,9 +44,12 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         num_classes = int(labels.max()) + 1
     if (outside := _native.first_outside(labels, num_classes)) is not None:
         raise ValueError(f"one_hot: label {outside} is out of range for {num_classes} classes")
-    result = filled((*labels.shape, num_classes), 0, int64)
-    result.reshape(-1)[np.arange(0, result.size, max(num_classes, 1)) + labels.ravel().astype(int64)] = 1
-    return untracked("one_hot", result, tensor)
+    if num_classes <= _FEW_CLASSES:
+        result = _native.take(np.eye(num_classes, dtype=int64), labels.ravel(), 0, False)
+    else:
+        result = filled((labels.size * num_classes,), 0, int64)
+        result[np.arange(0, result.size, num_classes) + labels.ravel().astype(int64)] = 1
+    return untracked("one_hot", result.reshape(*labels.shape, num_classes), tensor)
 
 
 class Identity(Module):

@@ -1,49 +1,12 @@
-// Reading an array at given positions along one axis, and finding the positions that sort it.
+// The positions that sort an array along one axis.
 #include <algorithm>
 
-#include "kernels/arrays/elements.h"
 #include "kernels/entries.h"
 #include "kernels/lines.h"
 #include "runtime/parallel.h"
 
 namespace rl::RL_ISA {
 namespace {
-
-// Calls `move(source offset, result offset, count)` for these of the result's (outer x count) rows.
-template <class Move>
-RL_INLINE void for_each_pick(const Take args, Range rows, Range columns, Move move) {
-  const Lines lines = args.lines;
-  const auto position = [&](Index i) {
-    const Index index = args.indices[i];  // checked already, but another thread may have changed it
-    return static_cast<Index>(
-        std::min<std::uint64_t>(index < 0 ? index + lines.length : index, lines.length - 1));
-  };
-  Index line = rows.begin / args.count * lines.length;
-  Index k = rows.begin % args.count;
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    if (lines.inner == 1) {
-      move(line + position(args.shared_indices ? k : row), row, std::integral_constant<Index, 1>{});
-    } else if (args.shared_indices) {
-      move((line + position(k)) * lines.inner + columns.begin, row * lines.inner + columns.begin,
-           columns.size());
-    } else {
-      for (Index i = columns.begin; i < columns.end; ++i) {
-        move((line + position(row * lines.inner + i)) * lines.inner + i, row * lines.inner + i,
-             std::integral_constant<Index, 1>{});
-      }
-    }
-    if (++k == args.count) {
-      k = 0;
-      line += lines.length;
-    }
-  }
-}
-
-Index take_cycles(const Take& args) {
-  const Index rows = args.lines.outer * args.count;
-  return args.shared_indices ? rows * kStreamCycles + stream_cycles(rows * args.lines.inner)
-                             : rows * args.lines.inner * kStreamCycles;
-}
 
 // Integers that order as the floats do, with both zeros equal and every NaN last.
 RL_INLINE std::uint32_t sort_key(float value) {
@@ -99,6 +62,40 @@ std::uint64_t* sort_by_counting(const std::uint64_t* keys, std::uint64_t* sorted
   return sorted;
 }
 
+constexpr Index kMostSideBySide = 3 * kLanes;
+static_assert(kMostSideBySide <= kShortLine);
+
+// Short lines, one in each lane: a value's place is the number of those that come before it.
+void count_side_by_side(const Rank& args) {
+  const Lines lines = args.lines;
+  const std::uint32_t flip = (args.descending ? ~0U : 0) ^ 1U << 31;  // and so to signed order
+  for_all_lines(
+      lines, {args.source, nullptr, nullptr}, Denormals::kKeep,
+      [&](const auto bundle, Index first, const LineArrays arrays) {
+        SignedBits keys[kMostSideBySide];
+        for (Index i = 0; i < lines.length; ++i) {
+          float values[kLanes];
+          std::uint32_t bits[kLanes];
+          store(values, load(arrays.first + i * bundle.stride, bundle.width));
+          for (Index lane = 0; lane < kLanes; ++lane) bits[lane] = sort_key(values[lane]) ^ flip;
+          keys[i] = xsimd::bitwise_cast<std::int32_t>(Bits::load_unaligned(bits));
+        }
+        const Index column = lines.inner == 1 ? 0 : first % lines.inner;
+        std::int64_t* const result = args.result + (first - column) * args.count + column;
+        const Index apart = lines.inner == 1 ? args.count : 1;
+        std::int64_t unwanted = 0;
+        for (Index i = 0; i < lines.length; ++i) {
+          SignedBits before(static_cast<std::int32_t>(i));
+          for (Index j = 0; j < i; ++j) before = xsimd::decr_if(before, keys[j] > keys[i]);
+          for (Index j = i + 1; j < lines.length; ++j) before = xsimd::incr_if(before, keys[j] < keys[i]);
+          std::int32_t places[kLanes];
+          before.store_unaligned(places);
+          for (Index lane = 0; lane < bundle.width; ++lane)
+            *(places[lane] < args.count ? result + lane * apart + places[lane] * lines.inner : &unwanted) = i;
+        }
+      });
+}
+
 // Positions are floats here, and negative so that the first is the largest.
 void first_largest(const Rank& args) {
   for_all_lines(
@@ -123,41 +120,6 @@ void first_largest(const Rank& args) {
 
 }  // namespace
 
-void take(const Take& args, const void* source, void* result) {
-  if (args.lines.inner == 0) return;
-  const Pieces rows = Pieces::of(args.lines.outer * args.count, kSpan / (args.lines.inner + kLanes));
-  with_size(args.element_size, [&]<class T>(T) {
-    parallel_for(rows.count(), take_cycles(args), [&](Index task) RL_FLATTEN {
-      for_each_pick(args, rows[task], {0, args.lines.inner},
-                    [from = static_cast<const T*>(source), to = static_cast<T*>(result)](Index at, Index into,
-                                                                                         auto count) {
-                      if (count == 1) {
-                        to[into] = from[at];
-                      } else {
-                        copy_elements(from + at, to + into, count);
-                      }
-                    });
-    });
-  });
-}
-
-void take_backward(const Take& args, const float* grad, float* source_grad) {
-  if (args.count * args.lines.inner == 0) return;
-  // A position may come twice, so no two tasks share a line.
-  const Index threads = threads_for(take_cycles(args));
-  const Pieces lines = Pieces::into(args.lines.outer, threads);
-  const Pieces columns =
-      Pieces::into(args.lines.inner, threads / std::max<Index>(lines.count(), 1), 4 * kMostLanes);
-  parallel_for(lines.count() * columns.count(), take_cycles(args), [&](Index task) RL_FLATTEN {
-    const Denormals kept(Denormals::kKeep);
-    const Range own = lines[task / columns.count()];
-    for_each_pick(args, {own.begin * args.count, own.end * args.count}, columns[task % columns.count()],
-                  [=](Index at, Index from, auto count) {
-                    for (Index i = 0; i < count; ++i) source_grad[at + i] += grad[from + i];
-                  });
-  });
-}
-
 void rank(const Rank& args) {
   // Up to these sizes, insertion and counting beat four passes over 256 counters.
   constexpr Index kMostInserted = 8;
@@ -166,6 +128,10 @@ void rank(const Rank& args) {
   if (args.count == 0) return;
   if (args.count == 1 && args.descending && lines.length <= 1 << 24) {
     first_largest(args);
+    return;
+  }
+  if (lines.length <= std::min(kMostSideBySide, kMostInserted * args.count)) {
+    count_side_by_side(args);
     return;
   }
   const Pieces groups = Pieces::of(lines.outer * lines.inner, kSpan / 16 / lines.length);
