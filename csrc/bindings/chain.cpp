@@ -81,7 +81,11 @@ py::tuple chain_backward(py::handle source_array, py::handle stage_tuple, py::ha
   const auto needs = to_needs<4>(need_list);
   const Floats given = Floats::from(source_array);
   const Stages stages(stage_tuple, given.shape(), given.nearest_layout());
-  const bool planar = stages.pools() && stays_planar(given, stages);
+  // With few channels, the gradient of overlapping windows would wait for the store to the pixel before.
+  const Pooling& pooling = stages.chain.pooling;
+  const bool is_thin = pooling.kind == Pooling::kMax && pooling.columns.kernel > pooling.columns.stride &&
+                       stages.chain.pointwise.empty() && given.shape()[1] <= kMostLanes / 2;
+  const bool planar = is_thin || (stages.pools() && stays_planar(given, stages));
   const Layout layout = planar ? Layout::kRowMajor : stages.layout();
   const Pointwise& pointwise = stages.chain.pointwise;
   const Floats source = given.as(layout);

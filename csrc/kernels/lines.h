@@ -94,7 +94,8 @@ inline Index line_cycles(const Lines& lines) {
   return 20 * lines.size() / kLanes + 8 * lines.outer * lines.inner;
 }
 inline Pieces line_pieces(const Lines& lines) {
-  return Pieces::of(lines.outer * lines.inner, kSpan / 8 / std::max<Index>(lines.length, 1),
+  const Index floats = std::clamp(lines.size() / (2 * kTasks), kSpan / 8, 2 * kSpan);
+  return Pieces::of(lines.outer * lines.inner, floats / std::max<Index>(lines.length, 1),
                     lines.inner > 1 || lines.length <= kShortLine ? kLanes : 1);
 }
 

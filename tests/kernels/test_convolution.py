@@ -142,6 +142,13 @@ LARGE = {
     "patches": ((2, 3, 64, 80), 70, (16, 16), {"stride": 16}),
     "1x1": ((6, 24, 31, 33), 70, (1, 1), {}),
     "1x1, many channels": ((3, 577, 4, 5), 333, (1, 1), {"stride": 2}),
+    "three outputs": ((5, 70, 9, 14), 3, (5, 4), {"padding": (6, 1)}),
+    "few outputs, dilated and grouped": (
+        (6, 200, 11, 9),
+        8,
+        (3, 3),
+        {"padding": 3, "dilation": 3, "groups": 2},
+    ),
     "one output": ((3, 40, 33, 47), 1, (3, 3), {"padding": 1}),
     "grouped": ((7, 60, 19, 23), 75, (3, 3), {"padding": 1, "groups": 3}),
     "depthwise": ((3, 19, 70, 61), 19, (3, 3), {"padding": 1, "groups": 19}),

@@ -63,6 +63,9 @@ RL_FLATTEN void read_as(const Formula& formula, const Strided& array, Range rang
     };
     if (step == 1) {
       copy_rows(corner, down * kSize, reinterpret_cast<char*>(to), count * kSize, rows, count * kSize);
+    } else if (step == 0 && count >= kSpan && rows == 1 &&
+               std::bit_cast<std::array<char, kSize>>(*from) == std::array<char, kSize>{}) {
+      std::memset(to, 0, count * kSize);  // which need not read the memory first
     } else if (step == 0) {
       fill([](const T* row, Index) { return *row; });
     } else if (step == -1) {

@@ -113,7 +113,13 @@ RL_FLATTEN void max_pool_plane(const ChainForward& args, Index plane, Range rows
   }
 }
 
-void max_pool_along_rows(const ChainForward& args) {
+void max_pool_along_rows(ChainForward args) {
+  if (Axis& down = args.chain.pooling.rows; args.source.height == 1 && down.padding == 0) {
+    // Signals are the rows of one plane.
+    down = {};
+    for (Images* images : {&args.source, &args.result})
+      *images = Images::dense(images->data, 1, images->count * images->channels, images->width, 1);
+  }
   const Index area = args.source.height * args.source.width;
   const Pieces planes = Pieces::of(args.source.count * args.source.channels, kSpan / area);
   const Pieces rows = Pieces::into(args.result.height, area / kSpan);
@@ -249,12 +255,9 @@ class Bundles {
 void planar_forward(const ChainForward& args) {
   const Pooling& pooling = args.chain.pooling;
   const Images& source = args.source;
-  // Many short signals leave too little to do along each row.
-  const bool many_signals = source.height == 1 && 2 * source.count * source.channels > kLanes;
-  const Index shortest_row = std::max((many_signals ? 16 : 4) * kLanes, pooling.columns.reach());
   if (pooling.kind == Pooling::kNone) {
     planar_norm(args);
-  } else if (pooling.kind == Pooling::kMax && source.width >= shortest_row) {
+  } else if (pooling.kind == Pooling::kMax && source.width >= std::max(4 * kLanes, pooling.columns.reach())) {
     max_pool_along_rows(args);
   } else {
     Bundles(pooling, source, args.result).forward(source.data, args.result.data);

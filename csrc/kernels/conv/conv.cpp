@@ -30,6 +30,15 @@ const Algorithm& choose(ConvAlgorithm wanted, const Correlation& job) {
                                                 : kIm2col;
 }
 
+// An infinite weight has to meet the padding, which col2im leaves out.
+bool col2im_beats(const Algorithm& other, const Correlation& job) {
+  const Wiring& wiring = job.wiring;
+  return wiring.outputs < kLanes && !wiring.depthwise &&
+         job.source.rows.stride * job.source.columns.stride == 1 && job.source.taps() > 1 &&
+         job.source.images.size() > 0 && job.weights.is_tame(wiring.groups) &&
+         col2im_cycles(job) < other.cycles(job.source, wiring, job.result);
+}
+
 Source source_of(const Conv& conv) { return {conv.input, conv.before, conv.rows, conv.columns}; }
 
 void forward_layer(const ConvForward& args) {
@@ -52,7 +61,9 @@ void forward_layer(const ConvForward& args) {
   const bool pools = args.after.pooling.kind != Pooling::kNone;
   const Scratch<> unpooled(pools ? conv.output.size() : 0);
   job.result.data = pools ? unpooled.data() : args.result.data;
-  choose(conv.algorithm, job).correlate(job);
+  const Algorithm& best = choose(conv.algorithm, job);
+  (conv.algorithm == ConvAlgorithm::kAuto && col2im_beats(best, job) ? col2im_correlate
+                                                                     : best.correlate)(job);
   if (pools || !stages.rest.empty())
     chain_forward({{stages.rest, args.after.pooling}, job.result, args.result});
 }
@@ -228,9 +239,7 @@ void conv_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
       cycles += choose(conv.algorithm, source, wiring, result).cycles(source, wiring, result);
     }
   }
-  // col2im has one task per image, so it must gain more where there are few.
-  const Index handicap = conv.input.count < kTasks / 4 ? 2 : 1;
-  if (conv.algorithm == ConvAlgorithm::kAuto && handicap * col2im_cycles(conv) < cycles) {
+  if (conv.algorithm == ConvAlgorithm::kAuto && col2im_cycles(conv) < cycles) {
     col2im_input_grad(conv, input_grad, accumulate);
     return;
   }

@@ -110,6 +110,10 @@ std::span<const Algorithm> winograd_algorithms();
 Index col2im_cycles(const Conv& conv);
 void col2im_input_grad(const Conv& conv, float* input_grad, bool accumulate);
 
+// And to an unstrided forward pass with a dense result, and fewer outputs per group than lanes.
+Index col2im_cycles(const Correlation& job);
+void col2im_correlate(const Correlation& job);
+
 // Calls `compute(block number, panels)` so that all blocks and panels are covered. `pixels(block)` gives the
 // output pixels of a block, whose moments are gathered while they are in cache.
 template <class Pixels, class Compute>

@@ -303,7 +303,7 @@ constexpr Algorithm kVariant = {
 }  // namespace
 
 std::span<const Algorithm> winograd_algorithms() {
-  static_assert(1 + kTilingCount <= WeightForms::kCount);
+  static_assert(2 + kTilingCount <= WeightForms::kCount);  // the first is packed, and the last col2im's
   static constexpr auto kAll = []<std::size_t... Which>(std::index_sequence<Which...>) {
     return std::array{kVariant<Which>...};
   }(std::make_index_sequence<kTilingCount>{});

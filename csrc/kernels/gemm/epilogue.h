@@ -66,6 +66,9 @@ struct Epilogue {
   }
 };
 
+// The epilogue as a pass of its own, over a dense result.
+void finish_in_place(float* result, Index rows, Index columns, Epilogue epilogue);
+
 // Splits a bias and the stages after it into an epilogue and the rest, which needs a pass of its own.
 class FoldedStages {
  public:
