@@ -19,7 +19,7 @@
 #define RL_INLINE inline __attribute__((always_inline))
 #define RL_NOINLINE __attribute__((noinline))
 #define RL_FLATTEN __attribute__((flatten))
-#define RL_UNROLL _Pragma("GCC unroll 16")
+#define RL_UNROLL _Pragma("GCC unroll 32")
 #endif
 
 namespace rl::RL_ISA {

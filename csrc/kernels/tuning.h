@@ -77,6 +77,9 @@ constexpr Index kFewestCachedTiles = 8;  // where the weights stay in cache: one
 // and the rounding of one sum.
 constexpr Index kDeepestPieces = 8 * kPanelDepth;
 
+// A block holds whole cells of dilated tiles, so one may have at most this many points: 8 by 8 tiles of 36.
+constexpr Index kLargestCell = 8 * 8 * 36;
+
 // A task of the weight gradient covers at most this many input and output channels.
 constexpr Index kGradientChannels = 128;
 

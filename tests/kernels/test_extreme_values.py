@@ -30,6 +30,9 @@ LAYERS = {
     "first layer": (1, 6, 3, {}),
     "1x1": (9, 20, 1, {}),
     "dilated": (5, 7, 3, {"dilation": 2}),
+    "dilated, wide": (32, 33, 3, {"dilation": (2, 3), "padding": (2, 3)}),
+    "7x7": (16, 32, 7, {"padding": 3}),
+    "few outputs": (80, 3, 3, {"padding": 1}),
     "grouped": (18, 15, 3, {"groups": 3}),
     "depthwise": (19, 19, 3, {"padding": 1, "groups": 19}),
 }

@@ -27,6 +27,26 @@ RL_INLINE bool any_above(const float* pixel, Index channels, float threshold) {
   return false;
 }
 
+// Whether `window` pixels in a row, of (pixels, channels), are all at most `threshold`.
+RL_INLINE bool has_small_run(const Matrix& line, Index window, float threshold) {
+  const auto above = [&](Index pixel, float least) {
+    return any_above(line.at(pixel, 0), line.columns, least);
+  };
+  // Any such run has one of these.
+  for (Index pixel = window - 1; pixel < line.rows; pixel += window) {
+    if (above(pixel, threshold)) continue;
+    Range small{pixel, pixel + 1};
+    while (small.begin > 0 && !above(small.begin - 1, threshold)) --small.begin;
+    while (small.end < line.rows && !above(small.end, threshold)) ++small.end;
+    // Exact zeros have no scale of their own: they are safe unless the rest is huge.
+    for (Index i = small.begin; i < small.end && small.size() >= window; ++i) {
+      if (threshold > 1 || above(i, 0)) return true;
+    }
+    pixel = small.end;
+  }
+  return false;
+}
+
 }  // namespace
 
 Blocks direct_blocks(const Source& source, const Images& output, Index inputs, Index outputs, Index weights) {
@@ -82,30 +102,19 @@ RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float 
   const Range rows = inside(pixels.rows, source.images.height);
   const Range columns = inside(pixels.columns, source.images.width);
   const Index channels = images_.channels;
+  const Index step = source.columns.kernel > 1 ? source.columns.dilation : 1;
   // A window is small only if a row of it is, and at the border a part of that row is padding.
-  const Index window = std::clamp<Index>(source.columns.kernel - source.columns.kernel / 2, 1,
-                                         std::max<Index>(columns.size(), 1));
+  const Index window = source.columns.kernel - source.columns.kernel / 2;
   for (Index image = 0; image < pixels.images.size(); ++image) {
     const float largest =
         largest_magnitude(images_.at(image, rows.begin, 0), rows.size() * images_.row_stride);
     if (!(largest < kLargestSafe)) return false;
     const float threshold = largest * range;
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const float* line = images_.at(image, row, 0);
-      const auto is_small = [&](Index column) {
-        return !any_above(line + column * channels, channels, threshold);
-      };
-      // Any run of `window` small pixels has one of these.
-      for (Index column = columns.begin + window - 1; column < columns.end; column += window) {
-        if (!is_small(column)) continue;
-        Range small{column, column + 1};
-        while (small.begin > columns.begin && is_small(small.begin - 1)) --small.begin;
-        while (small.end < columns.end && is_small(small.end)) ++small.end;
-        // Exact zeros have no scale of their own: they are safe unless the rest is huge.
-        if (small.size() >= window &&
-            (threshold > 1 || any_above(line + small.begin * channels, small.size() * channels, 0)))
-          return false;
-        column = small.end;
+    for (Index first = columns.begin; first < std::min(columns.begin + step, columns.end); ++first) {
+      const Index count = ceil_div(columns.end - first, step);
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const Matrix line{images_.at(image, row, first), count, channels, step * channels};
+        if (has_small_run(line, std::min(window, count), threshold)) return false;
       }
     }
   }

@@ -24,25 +24,45 @@ RL_FLATTEN void add_patches(const Conv& conv, const float* patches, Range pixels
   const Index height = conv.output.height;
   const Index patch_row = columns.kernel * channels;
   const bool adjacent = adjacent_taps(conv) > 1;
-  // Column by column, since neighbours in a row overlap, and each would wait for the store before it.
-  for (Index first = pixels.begin; first < std::min(pixels.begin + width, pixels.end); ++first) {
+  const auto add_patch = [&](Index pixel, Index image, Index y, Index left, Range across) {
+    const Index top = y * rows.stride - rows.padding;
+    const Range down = rows.taps_inside(top, input.height);
+    const Index run = adjacent ? across.size() : 1;
+    for (Index i = down.begin; i < down.end; ++i) {
+      for (Index j = across.begin; j < across.end; j += run) {
+        const float* from = patches + ((pixel - pixels.begin) * rows.kernel + i) * patch_row + j * channels;
+        float* to = group_grad + input.offset(image, top + i * rows.dilation, left + j * columns.dilation);
+        for_each_vector(run * channels, [&](Index c, auto lanes) {
+          store(to + c, load(to + c, lanes) + load(from + c, lanes), lanes);
+        });
+      }
+    }
+  };
+  // Neighbours in a row overlap, and each would wait for the store before it. So the pixels go column by
+  // column or, where there are few rows, far apart along each.
+  if (pixels.size() < 4 * width) {
+    const Index apart = columns.kernel + kMostLanes;
+    for (Index line = pixels.begin / width; line * width < pixels.end; ++line) {
+      const Range own{std::max<Index>(pixels.begin - line * width, 0),
+                      std::min(pixels.end - line * width, width)};
+      const Index image = line / height;
+      for (Index first = own.begin; first < std::min(own.begin + apart, own.end); ++first) {
+        for (Index x = first; x < own.end; x += apart) {
+          const Index left = x * columns.stride - columns.padding;
+          add_patch(line * width + x, image, line - image * height, left,
+                    columns.taps_inside(left, input.width));
+        }
+      }
+    }
+    return;
+  }
+  for (Index first = pixels.begin; first < pixels.begin + width; ++first) {
     const Index left = first % width * columns.stride - columns.padding;
     const Range across = columns.taps_inside(left, input.width);
-    const Index run = adjacent ? across.size() : 1;
     Index image = first / width / height;
     Index y = first / width % height;
     for (Index pixel = first; pixel < pixels.end; pixel += width) {
-      const Index top = y * rows.stride - rows.padding;
-      const Range down = rows.taps_inside(top, input.height);
-      for (Index i = down.begin; i < down.end; ++i) {
-        for (Index j = across.begin; j < across.end; j += run) {
-          const float* from = patches + ((pixel - pixels.begin) * rows.kernel + i) * patch_row + j * channels;
-          float* to = group_grad + input.offset(image, top + i * rows.dilation, left + j * columns.dilation);
-          for_each_vector(run * channels, [&](Index c, auto lanes) {
-            store(to + c, load(to + c, lanes) + load(from + c, lanes), lanes);
-          });
-        }
-      }
+      add_patch(pixel, image, y, left, across);
       if (++y == height) {
         y = 0;
         ++image;
@@ -133,7 +153,10 @@ void col2im_input_grad(const Conv& conv, float* input_grad, bool accumulate) {
   spread({conv, weight.data(), input_grad, accumulate});
 }
 
-Index col2im_cycles(const Correlation& job) { return col2im_cycles(mirror_of(job)); }
+// Each pixel also pays for the passes that clear and finish it.
+Index col2im_cycles(const Correlation& job) {
+  return col2im_cycles(mirror_of(job)) + 2 * kStreamCycles * job.result.pixels();
+}
 
 void col2im_correlate(const Correlation& job) {
   const Wiring& wiring = job.wiring;

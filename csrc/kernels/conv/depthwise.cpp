@@ -83,7 +83,7 @@ using Convolve = void (*)(const Job&);
 Convolve kernel_for(const Axis& columns) {
   static constexpr auto kByWidth = []<int... Fewer>(std::integer_sequence<int, Fewer...>) {
     return std::array{std::array{convolve<Fewer + 1, 1>, convolve<Fewer + 1, 2>}...};
-  }(std::make_integer_sequence<int, 5>{});
+  }(std::make_integer_sequence<int, 7>{});
   const bool fits = columns.kernel <= std::ssize(kByWidth) && columns.stride <= 2 &&
                     (columns.dilation == 1 || columns.kernel == 1);
   return fits ? kByWidth[columns.kernel - 1][columns.stride - 1] : nullptr;

@@ -37,34 +37,38 @@ class LiveParts {
   std::array<Index, kMostPlanes> counts_{};
 };
 
-Index tile_count(const Tiling& tiling, const Images& output) {
-  return output.count * ceil_div(output.height, tiling.outputs_down) *
-         ceil_div(output.width, tiling.outputs_across);
+// All of an output, in cells.
+Block cells_of(const Tiling& tiling, Spacing spacing, const Images& output) {
+  return {{0, output.count},
+          {0, ceil_div(output.height, tiling.outputs_down * spacing.down)},
+          {0, ceil_div(output.width, tiling.outputs_across * spacing.across)}};
 }
 
-Blocks tile_blocks(const Tiling& tiling, const Images& output, Index depth, Index outputs,
+Blocks tile_blocks(const Tiling& tiling, Spacing spacing, const Images& output, Index depth, Index outputs,
                    Index live_outputs) {
-  const Index floats_per_tile = tiling.planes() * (depth + live_outputs);
+  const Index floats_per_cell = spacing.tiles(1) * tiling.planes() * (depth + live_outputs);
   const bool weights_stay_in_cache = tiling.planes() * depth * outputs <= kCachedFloats;
   // Large weights on few tiles are better shared out than the tiles are.
-  const Index tiles = tile_count(tiling, output);
+  const Block cells = cells_of(tiling, spacing, output);
+  const Index tiles = spacing.tiles(cells.size());
   const Index fewest = weights_stay_in_cache
                            ? kFewestCachedTiles
                            : (tiles <= 2 * kFewestTiles && outputs >= 4 * kPanel ? tiles : kFewestTiles);
-  return {output.count, ceil_div(output.height, tiling.outputs_down),
-          ceil_div(output.width, tiling.outputs_across), kWinogradBlockFloats / floats_per_tile, fewest};
+  return {output.count, cells.rows.size(), cells.columns.size(), kWinogradBlockFloats / floats_per_cell,
+          ceil_div(fewest, spacing.tiles(1))};
 }
 
-Block output_pixels(const Tiling& tiling, const Block& tiles) {
+Block output_pixels(const Tiling& tiling, Spacing spacing, const Block& tiles) {
   const auto times = [](Range range, Index side) { return Range{range.begin * side, range.end * side}; };
-  return {tiles.images, times(tiles.rows, tiling.outputs_down), times(tiles.columns, tiling.outputs_across)};
+  return {tiles.images, times(tiles.rows, tiling.outputs_down * spacing.down),
+          times(tiles.columns, tiling.outputs_across * spacing.across)};
 }
 
 // Whole tiles, with the kernel filled up to whole pieces.
 Block input_pixels(const Tiling& tiling, Source source, const Block& tiles) {
   source.rows.kernel = round_up(source.rows.kernel, tiling.taps_down * source.rows.stride);
   source.columns.kernel = round_up(source.columns.kernel, tiling.taps_across * source.columns.stride);
-  return source.footprint(output_pixels(tiling, tiles));
+  return source.footprint(output_pixels(tiling, Spacing(source), tiles));
 }
 
 // One thread's room for the input of a block, staged and transformed.
@@ -74,7 +78,7 @@ class TransformedInput {
       : tiling_(tiling),
         source_(source),
         stage_(input_pixels(tiling, source, largest), channels),
-        layout_(Planes::layout(largest.size(), tiling.parts(source) * channels)),
+        layout_(Planes::layout(Spacing(source).tiles(largest.size()), tiling.parts(source) * channels)),
         memory_((tiling.planes() + 1) * layout_.plane_stride) {}
 
   // False if the values need direct convolution.
@@ -99,12 +103,14 @@ class TransformedInput {
 
 Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, const Images& result) {
   const auto fits = [](const Axis& axis, Index taps) {
-    return (axis.dilation == 1 || axis.kernel == 1) && axis.stride <= 2 &&
+    return axis.stride <= (axis.dilation == 1 || axis.kernel == 1 ? 2 : 1) &&
            ceil_div(axis.kernel, axis.stride) >= taps && (taps > 1 || axis.kernel <= axis.stride);
   };
   if (wiring.groups > 1 || wiring.depthwise || !fits(source.rows, tiling.taps_down) ||
       !fits(source.columns, tiling.taps_across))
     return 0;
+  const Spacing spacing(source);
+  if (spacing.tiles(1) > kLargestCell / tiling.planes()) return 0;
   const bool in_pieces = tiling.down(source).pieces * tiling.across(source).pieces > 1;
   if (in_pieces && tiling.parts(source) * std::max(wiring.inputs, kLanes) > kDeepestPieces) return 0;
   const Index weight_vectors = tiling.parts(source) * wiring.inputs * ceil_div(wiring.outputs, kLanes);
@@ -122,8 +128,8 @@ Index cycles(const Tiling& tiling, const Source& source, const Wiring& wiring, c
   const Index per_tile =
       products * 17 / 32 +
       (input_vectors / (in_pieces ? 2 : 1) + ceil_div(wiring.outputs, kLanes)) * kStreamCycles;
-  return tiling.planes() *
-             (tile_count(tiling, result) * per_tile + weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
+  return tiling.planes() * (spacing.tiles(cells_of(tiling, spacing, result).size()) * per_tile +
+                            weight_vectors * (streamed ? 2 * kStreamCycles : 1)) +
          stream_cycles(source.images.size() + result.size());
 }
 
@@ -146,8 +152,10 @@ void correlate(const Tiling& tiling, const Correlation& job) {
   const Panels& panels = job.weights.panels;
   const Index inputs = job.wiring.inputs;
   const Index depth = tiling.parts(job.source) * inputs;
-  const Blocks blocks = tile_blocks(tiling, job.result, depth, panels.columns, panels.step(0));
+  const Spacing spacing(job.source);
+  const Blocks blocks = tile_blocks(tiling, spacing, job.result, depth, panels.columns, panels.step(0));
   const Block largest = blocks[0];
+  const Index most_tiles = spacing.tiles(largest.size());
 
   const auto weight_layout = [&](Index panel) { return Planes::layout(depth, panels.step(panel)); };
   const Index panel_floats = tiling.planes() * weight_layout(0).plane_stride;
@@ -168,13 +176,13 @@ void correlate(const Tiling& tiling, const Correlation& job) {
       job.forms != nullptr ? job.forms->get(1 + static_cast<int>(&tiling - kTilings.data()), transform_all)
                            : shared.data();
 
-  const Planes product_layout = Planes::layout(largest.size(), panels.step(0));
-  const EvenOffsets input_rows(largest.size(), round_up(depth, kLanes));
+  const Planes product_layout = Planes::layout(most_tiles, panels.step(0));
+  const EvenOffsets input_rows(most_tiles, round_up(depth, kLanes));
   const EvenOffsets input_steps(depth, 1);
   const LiveParts live(tiling, job.source);
-  const EvenOffsets product_rows(largest.size(), product_layout.row_stride);
+  const EvenOffsets product_rows(most_tiles, product_layout.row_stride);
   const auto pixels_of = [&](const Block& tiles) {
-    Block pixels = output_pixels(tiling, tiles);
+    Block pixels = output_pixels(tiling, spacing, tiles);
     pixels.rows.end = std::min(pixels.rows.end, job.result.height);
     pixels.columns.end = std::min(pixels.columns.end, job.result.width);
     return pixels;
@@ -197,11 +205,11 @@ void correlate(const Tiling& tiling, const Correlation& job) {
         const Planes products =
             in_place ? Planes{input.planes().at(-1), product_layout.row_stride, input.planes().plane_stride}
                      : product_layout.on(product_memory.data());
-        Product product{.rows = tiles.size(),
+        Product product{.rows = spacing.tiles(tiles.size()),
                         .a_rows = input_rows.data(),
                         .a_steps = input_steps.data(),
                         .c_rows = product_rows.data()};
-        const Index steps = tiling.planes() * register_tiles(tiles.size(), 1);
+        const Index steps = tiling.planes() * register_tiles(product.rows, 1);
         std::array ahead = {
             lookahead(job.result, pixels_of(tiles), steps),
             lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(number)),
@@ -226,7 +234,8 @@ void correlate(const Tiling& tiling, const Correlation& job) {
 }
 
 Blocks gradient_blocks(const Tiling& tiling, const WeightGradient& job, Index inputs, Index outputs) {
-  return tile_blocks(tiling, job.grad, tiling.parts(job.source) * inputs, outputs, outputs);
+  return tile_blocks(tiling, Spacing(job.source), job.grad, tiling.parts(job.source) * inputs, outputs,
+                     outputs);
 }
 
 bool all_finite(const GradientShare& share, Index rows) {
@@ -242,8 +251,10 @@ bool all_finite(const GradientShare& share, Index rows) {
 bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Blocks& blocks,
                     const GradientShare& share) {
   const Block largest = blocks[0];
+  const Spacing spacing(job.source);
+  const Index most_tiles = spacing.tiles(largest.size());
   const Index rows = tiling.parts(job.source) * share.inputs.size();
-  const Planes grad_layout = Planes::layout(largest.size(), share.outputs.size());
+  const Planes grad_layout = Planes::layout(most_tiles, share.outputs.size());
   const Planes sum_layout = Planes::layout(rows, share.outputs.size());
   TransformedInput input(tiling, job.source, largest, share.inputs.size());
   const Scratch<> grad_memory(tiling.planes() * grad_layout.plane_stride);
@@ -251,7 +262,7 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
   const Planes grads = grad_layout.on(grad_memory.data());
   const Planes sums = sum_layout.on(sum_memory.data());
   const EvenOffsets input_rows(rows, 1);
-  const EvenOffsets input_steps(largest.size(), input.planes().row_stride);
+  const EvenOffsets input_steps(most_tiles, input.planes().row_stride);
   const Pieces panels = panel_columns(sums.row_stride);
   const EvenOffsets sum_rows(rows, sums.row_stride);
   const LiveParts live(tiling, job.source);  // the sums that this leaves out belong to no tap
@@ -262,12 +273,12 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
   for (Index i = share.blocks.begin; i < share.blocks.end; ++i) {
     const Block tiles = blocks[i];
     if (!input.load(tiles, share.inputs.begin, kGradientRange)) return false;
-    tiling.transform_output_grad(job.grad, tiles, share.outputs, grads);
-    product.depth = tiles.size();
+    tiling.transform_output_grad(job, tiles, share.outputs, grads);
+    product.depth = spacing.tiles(tiles.size());
     const Index steps = tiling.planes() * register_tiles(rows, sums.row_stride);
     std::array ahead = {
         lookahead(job.source.images, input_pixels(tiling, job.source, blocks.after(i)), steps),
-        lookahead(job.grad, output_pixels(tiling, blocks.after(i)), steps)};
+        lookahead(job.grad, output_pixels(tiling, spacing, blocks.after(i)), steps)};
     product.ahead = &ahead;
     for (Index plane = 0; plane < tiling.planes(); ++plane) {
       product.rows = live[plane] * share.inputs.size();

@@ -63,30 +63,47 @@ struct Transforms {
     }
   }
 
+  // Calls `visit(image, row, column)` with the first pixel of each tile, counted from the block's corner.
+  template <class Visit>
+  static RL_INLINE void for_each_corner(const Block& cells, Spacing spacing, Visit visit) {
+    for (Index image = 0; image < cells.images.size(); ++image) {
+      for (Index top = 0, phase = 0; top < cells.rows.size() * kRows * spacing.down;) {
+        for (Index left = 0, other = 0; left < cells.columns.size() * kColumns * spacing.across;) {
+          visit(image, top + phase, left + other);
+          if (++other == spacing.across) left += kColumns * std::exchange(other, 0);
+        }
+        if (++phase == spacing.down) top += kRows * std::exchange(phase, 0);
+      }
+    }
+  }
+
   static RL_FLATTEN void input(const Source& source, const Images& staged, const Block& tiles,
                                const Planes& to) {
     const KernelParts rows{source.rows, Down::kTaps};
     const KernelParts columns{source.columns, Across::kTaps};
-    const Index down = source.rows.stride * staged.row_stride;
-    const Index across = source.columns.stride * staged.channels;  // also the column phases' channels
+    const Spacing spacing(source);
+    const Index row_step = source.rows.stride * staged.row_stride;
+    const Index run_length = source.columns.stride * staged.channels;  // a pixel of each column phase
+    const Index down = row_step * spacing.down;
+    const Index across = run_length * spacing.across;
     const Index plane_stride = to.plane_stride;
     const Index runs = rows.count() * columns.pieces;
     const Scratch<Index> starts(runs);
-    for (Index run = 0; run < runs; ++run)
-      starts[run] =
-          staged.offset(0, rows.tap(run / columns.pieces, 0), run % columns.pieces * columns.piece_length);
+    for (Index run = 0; run < runs; ++run) {
+      starts[run] = staged.offset(0, rows.tap(run / columns.pieces, 0) * spacing.down,
+                                  run % columns.pieces * columns.piece_length * spacing.across);
+    }
     float* row = to.data;
-    tiles.for_each([&](Index image, Index y, Index x) {
-      const float* corner =
-          staged.data + image * staged.image_stride + y * kRows * down + x * kColumns * across;
+    for_each_corner(tiles, spacing, [&](Index image, Index y, Index x) {
+      const float* corner = staged.data + image * staged.image_stride + y * row_step + x * run_length;
       // A last vector may run over; what it writes is overwritten next, or lies in the padding.
       for (Index run = 0; run < runs; ++run) {
-        for (Index c = 0; c < across; c += kLanes) {
+        for (Index c = 0; c < run_length; c += kLanes) {
           transform_grid<kHeight, kWidth, kHeight, kWidth>(
               from_grid(corner + starts[run] + c, down, across),
               [](const Vec* from, Vec* points) { Down::project(from, points); },
               [](const Vec* from, Vec* points) { Across::project(from, points); },
-              into_planes(row + run * across + c, plane_stride));
+              into_planes(row + run * run_length + c, plane_stride));
         }
       }
       row += to.row_stride;
@@ -115,13 +132,17 @@ struct Transforms {
 
   // Calls `visit(tile, corner, rows, columns)`, with the offset and the size of each tile inside `images`.
   template <class Visit>
-  static RL_INLINE void for_each_tile(const Images& images, const Block& tiles, Visit visit) {
+  static RL_INLINE void for_each_tile(const Images& images, const Block& tiles, Spacing spacing,
+                                      Visit visit) {
+    const auto inside = [](Index pixels, Index step) {
+      return step == 1 ? pixels : ceil_div(std::max<Index>(pixels, 0), step);
+    };
     Index tile = 0;
-    tiles.for_each([&](Index image, Index y, Index x) {
-      const Index top = (tiles.rows.begin + y) * kRows;
-      const Index left = (tiles.columns.begin + x) * kColumns;
-      visit(tile++, images.offset(tiles.images.begin + image, top, left), images.height - top,
-            images.width - left);
+    for_each_corner(tiles, spacing, [&](Index image, Index y, Index x) {
+      const Index top = tiles.rows.begin * kRows * spacing.down + y;
+      const Index left = tiles.columns.begin * kColumns * spacing.across + x;
+      visit(tile++, images.offset(tiles.images.begin + image, top, left),
+            inside(images.height - top, spacing.down), inside(images.width - left, spacing.across));
     });
   }
 
@@ -131,18 +152,21 @@ struct Transforms {
     Epilogue epilogue = job.epilogue;
     if (job.accumulate) epilogue.residual = result.data;
     const Index plane_stride = from.plane_stride;
-    for_each_tile(result, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
+    const Spacing spacing(job.source);
+    const Index down = result.row_stride * spacing.down;
+    const Index across = result.pixel_stride * spacing.across;
+    for_each_tile(result, tiles, spacing, [&](Index tile, Index corner, Index rows, Index columns) {
       const auto finish = [&](Index c, auto lanes, auto whole) {
         Index line = corner;
         gather<kRows, kColumns>(from_grid(from.at(0, tile) + c, kWidth * plane_stride, plane_stride),
                                 [&](int i, const Vec* row) {
                                   if (!whole && i >= rows) return;
-                                  Index pixel = advance(line, result.row_stride);
+                                  Index pixel = advance(line, down);
                                   Index pixels[kColumns];
                                   Vec values[1][kColumns];
                                   for_each_in(values, [&](int, int j, Vec& value) {
                                     value = row[j];
-                                    pixels[j] = advance(pixel, result.pixel_stride);
+                                    pixels[j] = advance(pixel, across);
                                   });
                                   epilogue.finish(values, whole ? kColumns : columns, result.data, pixels,
                                                   outputs.begin + c, lanes);
@@ -158,18 +182,21 @@ struct Transforms {
     });
   }
 
-  static RL_FLATTEN void output_grad(const Images& grad, const Block& tiles, Range outputs,
+  static RL_FLATTEN void output_grad(const WeightGradient& job, const Block& tiles, Range outputs,
                                      const Planes& to) {
-    const Images view = grad;
-    for_each_tile(view, tiles, [&](Index tile, Index corner, Index rows, Index columns) {
-      const float* values = view.data + corner + outputs.begin;
+    const Images view = job.grad;
+    const Spacing spacing(job.source);
+    const Index down = view.row_stride * spacing.down;
+    const Index across = view.pixel_stride * spacing.across;
+    for_each_tile(view, tiles, spacing, [&](Index tile, Index corner, Index rows, Index columns) {
+      const float* values = view.data + outputs.begin;
       for_each_vector(outputs.size(), [&](Index c, auto lanes) {
-        Index column = c;
+        Index column = corner + c;
         Index next = 0;
         evaluate<kRows, kColumns>(
             [&](int i, int j) {
-              if (i == 0) next = advance(column, view.pixel_stride);
-              const Index at = advance(next, view.row_stride);
+              if (i == 0) next = advance(column, across);
+              const Index at = advance(next, down);
               return i < rows && j < columns ? load(values + at, lanes) : Vec(0.0F);
             },
             into_planes(to.at(0, tile) + c, to.plane_stride));

@@ -2,6 +2,9 @@
 //
 // A strided convolution is a sum of unstrided ones over the phases of its input, and a large kernel is a
 // sum of small pieces over shifted inputs. Both count as further channels: (row part, column part, channel).
+//
+// With dilation, a tile takes every so many pixels. The tiles that interleave make one cell, and a `Block`
+// of tiles counts cells.
 #pragma once
 
 #include "kernels/conv/correlation.h"
@@ -40,6 +43,17 @@ struct KernelParts {
   }
 };
 
+// How far apart the pixels of a tile are.
+struct Spacing {
+  Index down;
+  Index across;
+
+  explicit Spacing(const Source& source)
+      : down(source.rows.kernel > 1 ? source.rows.dilation : 1),
+        across(source.columns.kernel > 1 ? source.columns.dilation : 1) {}
+  [[nodiscard]] Index tiles(Index cells) const { return cells * down * across; }
+};
+
 // The transforms of one variant, so that the loops around them are compiled once.
 struct Tiling {
   Index outputs_down;  // of a tile
@@ -56,7 +70,8 @@ struct Tiling {
   // From (tile, outputs) to the result, through the epilogue.
   void (*transform_output)(const Correlation& job, const Planes& from, const Block& tiles, Range outputs);
   // The transposes of the last two.
-  void (*transform_output_grad)(const Images& grad, const Block& tiles, Range outputs, const Planes& to);
+  void (*transform_output_grad)(const WeightGradient& job, const Block& tiles, Range outputs,
+                                const Planes& to);
   void (*transform_weight_grad)(const Source& source, const Planes& from, const GradientShare& share);
 
   [[nodiscard]] KernelParts down(const Source& source) const { return {source.rows, taps_down}; }
