@@ -17,7 +17,7 @@ Index product_cycles(const Matrix& a, const Matrix& b) {
 RL_FLATTEN void dot_products(const Matrix& many, const Matrix& few, float* result, Index many_stride,
                              Index few_stride) {
   constexpr Index kRows = std::min<Index>(8, kLanes);
-  const Pieces pieces = Pieces::of(many.rows, kSpan / many.columns, kRows);
+  const Pieces pieces = Pieces::of(many.rows, pass_span(many.rows * many.columns) / many.columns, kRows);
   const auto take_rows = [=](Index task) RL_FLATTEN {
     const Range range = pieces[task];
     for (Index row = range.begin; row < range.end; row += kRows) {
