@@ -59,7 +59,7 @@ bool stays_planar(const Floats& source, const Stages& stages) {
   if (stages.pools())
     return chain.pointwise.empty() && (source.shape()[1] == 1 || !source.is(Layout::kChannelsLast));
   return !source.is(Layout::kChannelsLast) && chain.pointwise.norm && chain.pointwise.residual == nullptr &&
-         !chain.pointwise.dropout.active && source.stride(1) >= 4 * kMostLanes;
+         !chain.pointwise.dropout.active && source.stride(1) >= kMostLanes;
 }
 
 py::tuple chain_forward(py::handle source_array, py::handle stage_tuple, bool keep_winners) {

@@ -133,7 +133,7 @@ class Shuffler {
 template <class Body>
 RL_INLINE void for_each_line(const Lines& lines, Range numbers, const LineArrays& arrays, Body body) {
   const Index length = lines.length;
-  if (lines.inner == 1 && length > kShortLine) {
+  if (lines.inner == 1 && length > (arrays.second != nullptr ? kShortPairedLine : kShortLine)) {
     for (Index i = numbers.begin; i < numbers.end; ++i) body(OneLine{length}, i, arrays.from(i * length));
     return;
   }

@@ -3,8 +3,37 @@
 #include "kernels/entries.h"
 
 namespace rl::RL_ISA {
+namespace {
+
+// A logarithm costs as much as a row of moderate length, so kLanes rows share one.
+RL_FLATTEN void log_softmax_rows(const float* x, Index length, Range rows, float* result) {
+  for_each_vector(rows.size(), [&](Index first, auto count) {
+    const Index start = (rows.begin + first) * length;
+    float largest[kLanes];
+    float logs[kLanes] = {};
+    for (Index i = 0; i < count; ++i) {
+      const Exponentials all = exponentiate(OneLine{length}, x + start + i * length, nullptr);
+      largest[i] = all.largest.first();
+      logs[i] = all.sum.first();
+    }
+    store(logs, xsimd::log(load(logs)));
+    for (Index i = 0, row = start; i < count; ++i, row += length) {
+      for_each_vector(length, [&](Index j, auto lanes) {
+        store(result + row + j, load(x + row + j, lanes) - largest[i] - logs[i], lanes);
+      });
+    }
+  });
+}
+
+}  // namespace
 
 void softmax_forward(const Lines& lines, const float* x, bool log, float* result) {
+  if (log && lines.inner == 1 && lines.length > kShortLine) {
+    const Pieces rows = line_pieces(lines);
+    parallel_for(rows.count(), line_cycles(lines),
+                 [&](Index task) { log_softmax_rows(x, lines.length, rows[task], result); });
+    return;
+  }
   for_all_lines(lines, {x, nullptr, result}, Denormals::kFlush,
                 [log](const auto line, Index, const LineArrays arrays) {
                   const Exponentials all = exponentiate(line, arrays.first, log ? nullptr : arrays.result);

@@ -48,7 +48,8 @@ constexpr Index kShortestStretch = 1 << 10;
 
 // Rows up to this long are transposed, so that a lane takes each: that costs less than gathering the
 // lanes of a vector for every row.
-constexpr Index kShortLine = 5 * kLanes;
+constexpr Index kShortLine = 7 * kLanes / 2;
+constexpr Index kShortPairedLine = kLanes;  // where there are two inputs to transpose
 
 // Up to this length, picking each lane's value out of the rows' vectors costs less than transposing a square.
 constexpr Index kShuffledLine = 3 * kLanes / 8;
@@ -58,6 +59,9 @@ constexpr Index kMostPrefetches = 64;
 
 // What a task can count on finding in the level-2 cache again.
 constexpr Index kCachedFloats = 96 << 10;
+
+// An array this long outgrows the level-2 caches of a few cores.
+constexpr Index kUncachedElements = 8 * kCachedFloats;
 
 // Cycles to move one vector from or to the outer caches.
 constexpr Index kStreamCycles = 4;

@@ -2,7 +2,7 @@
 // steps while it is in cache, and is put in its place.
 #include <algorithm>
 
-#include "kernels/arrays/elements.h"
+#include "kernels/arrays/moves.h"
 #include "kernels/arrays/steps.h"
 #include "kernels/entries.h"
 #include "kernels/tuning.h"
@@ -10,104 +10,6 @@
 
 namespace rl::RL_ISA {
 namespace {
-
-PerAxis coordinates_of(const Formula& formula, Index element) {
-  PerAxis at{};
-  for (int axis = 0; element > 0; element /= formula.shape[axis++]) at[axis] = element % formula.shape[axis];
-  return at;
-}
-
-char* address_of(const Formula& formula, const Strided& array, const PerAxis& at) {
-  char* address = array.data;
-  for (int axis = 0; axis < formula.axes; ++axis) address += at[axis] * array.strides[axis];
-  return address;
-}
-
-// Cuts `range` into rectangles of the two fastest axes, and calls `visit(corner, done, rows, count)`.
-template <class Visit>
-RL_INLINE void for_each_rectangle(const Formula& formula, const Strided& array, Range range, Visit visit) {
-  const PerAxis& shape = formula.shape;
-  PerAxis at = coordinates_of(formula, range.begin);
-  for (Index done = 0; done < range.size();) {
-    const Index left = range.size() - done;
-    const Index count = std::min(shape[0] - at[0], left);
-    Index rows = count < shape[0] || formula.axes == 1 ? 1 : shape[1] - at[1];
-    if (rows * count > left) rows = left / count;
-    visit(address_of(formula, array, at), done, rows, count);
-    done += rows * count;
-    at[0] = 0;
-    at[1] += rows;
-    for (int axis = 1; axis + 1 < formula.axes && at[axis] == shape[axis]; ++at[++axis]) at[axis] = 0;
-  }
-}
-
-template <class T>
-RL_FLATTEN void read_as(const Formula& formula, const Strided& array, Range range, T* block) {
-  constexpr Index kSize = sizeof(T);
-  const Index step = array.strides[0] / kSize;
-  const Index down = array.strides[1] / kSize;
-  for_each_rectangle(formula, array, range, [&](const char* corner, Index done, Index rows, Index count) {
-    const T* from = reinterpret_cast<const T*>(corner);
-    T* to = block + done;
-    // `value(row, i)` gives an element of the rectangle.
-    const auto fill = [&](auto value) {
-      with_row_pieces<T>(count, [&](auto cover) {
-        for (Index row = 0; row < rows; ++row, from += down, to += count) {
-          cover([&](Index start, auto size) {
-            std::array<T, size()> piece;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-            for (Index i = 0; i < size; ++i) piece[i] = value(from, start + i);
-            move_bytes<size() * kSize>(piece.data(), to + start);
-          });
-        }
-      });
-    };
-    if (step == 1) {
-      copy_rows(corner, down * kSize, reinterpret_cast<char*>(to), count * kSize, rows, count * kSize);
-    } else if (step == 0 && count >= kSpan && rows == 1 &&
-               std::bit_cast<std::array<char, kSize>>(*from) == std::array<char, kSize>{}) {
-      std::memset(to, 0, count * kSize);  // which need not read the memory first
-    } else if (step == 0) {
-      fill([](const T* row, Index) { return *row; });
-    } else if (step == -1) {
-      fill([](const T* row, Index i) { return row[-i]; });
-    } else {
-      for (Index row = 0; row < rows; ++row, from += down, to += count) {
-        for (Index i = 0; i < count; ++i) to[i] = from[i * step];
-      }
-    }
-  });
-}
-
-void read(const Formula& formula, const Strided& array, Range range, char* block) {
-  with_size(size_of(array.element),
-            [&]<class T>(T) { read_as(formula, array, range, reinterpret_cast<T*>(block)); });
-}
-
-RL_FLATTEN void write(const Formula& formula, Range range, const char* block) {
-  const Strided& array = formula.result;
-  const Index size = size_of(array.element);
-  for_each_rectangle(formula, array, range, [&](char* corner, Index done, Index rows, Index count) {
-    const char* from = block + done * size;
-    if (array.strides[0] == size) {
-      copy_rows(from, count * size, corner, array.strides[1], rows, count * size);
-      return;
-    }
-    for (Index row = 0; row < rows; ++row)
-      copy_rows(from + row * count * size, size, corner + row * array.strides[1], array.strides[0], count,
-                size);
-  });
-}
-
-// Along this many of the fastest axes.
-bool is_dense(const Formula& formula, const Strided& array, int axes) {
-  Index expected = size_of(array.element);
-  for (int axis = 0; axis < axes; expected *= formula.shape[axis++]) {
-    if (array.strides[axis] != expected) return false;
-  }
-  return true;
-}
-
-bool is_dense(const Formula& formula, const Strided& array) { return is_dense(formula, array, formula.axes); }
 
 // A copy that only swaps the two fastest axes.
 bool try_transpose(const Formula& formula) {
@@ -172,9 +74,9 @@ class Evaluation {
       for (Index i = 0; i < inputs_; ++i) {
         char* start = address_of(formula_, formula_.inputs[i], at);
         if (std::exchange(starts[i], start) == start || access_[i] != Access::kRepeated) continue;
-        read(formula_, formula_.inputs[i],
-             {first, first + std::min(stretch_.size, stretch_.period + kFormulaBlock)},
-             memory.data() + i * room);
+        read_block(formula_, formula_.inputs[i],
+                   {first, first + std::min(stretch_.size, stretch_.period + kFormulaBlock)},
+                   memory.data() + i * room);
       }
       char* const result = address_of(formula_, formula_.result, at);
       const Index end = std::min(first + stretch_.size, span.end);
@@ -186,14 +88,14 @@ class Evaluation {
           if (access_[i] == Access::kInPlace) {
             values[i] = starts[i] + (begin - first) * size;
           } else if (access_[i] == Access::kCopied) {
-            read(formula_, formula_.inputs[i], range, values[i]);
+            read_block(formula_, formula_.inputs[i], range, values[i]);
           } else if (stretch_.period > 1) {
             values[i] += (begin - first) % stretch_.period * size;
           }
         }
         if (result_in_place_) values[last_] = result + (begin - first) * size_of(formula_.result.element);
         run_steps(values.data(), range.size());
-        if (!result_in_place_) write(formula_, range, values[last_]);
+        if (!result_in_place_) write_block(formula_, range, values[last_]);
       }
     }
   }
@@ -266,24 +168,25 @@ Index cycles_of(const Formula& formula, Index size) {
   return std::max(work, stream_cycles(size * widest / Index{sizeof(float)}));
 }
 
-// Whether it is one step of arithmetic on arrays that are dense or constant, which needs no blocks.
+// One step needs no blocks if its arrays are dense or, for arithmetic, constant.
 bool is_direct(const Formula& formula) {
-  return formula.steps.size() == 1 && formula.steps[0].is_arithmetic() && is_dense(formula, formula.result) &&
+  return formula.steps.size() == 1 && is_dense(formula, formula.result) &&
          std::ranges::all_of(formula.inputs, [&](const Strided& input) {
-           return input.strides == PerAxis{} || is_dense(formula, input);
+           return is_dense(formula, input) ||
+                  (input.strides == PerAxis{} && formula.steps[0].is_arithmetic());
          });
 }
 
 void run_directly(const Formula& formula, Range span) {
   Step step = formula.steps[0];
-  const Index offset = span.begin * size_of(step.result);
+  const auto start_of = [&](const Strided& array) { return array.data + span.begin * array.strides[0]; };
   std::array<char*, 4> operands{};
   for (int i = 0; i < step.argument_count; ++i) {
     const Strided& input = formula.inputs[step.arguments[i]];
-    step.constant[i] = input.strides == PerAxis{};
-    operands[i] = input.data + (step.constant[i] ? 0 : offset);
+    step.constant[i] = input.strides[0] == 0;
+    operands[i] = start_of(input);
   }
-  operands[step.argument_count] = formula.result.data + offset;
+  operands[step.argument_count] = start_of(formula.result);
   loop_for(step)(step, operands.data(), span.size());
 }
 
@@ -304,9 +207,9 @@ void evaluate(const Formula& given) {
     const Denormals kept(Denormals::kKeep);
     const Index offset = spans[task].begin * size_of(formula.result.element);
     if (formula.steps.empty() && is_dense(formula, formula.result)) {
-      read(formula, formula.inputs[0], spans[task], formula.result.data + offset);
+      read_block(formula, formula.inputs[0], spans[task], formula.result.data + offset);
     } else if (formula.steps.empty() && is_dense(formula, formula.inputs[0])) {
-      write(formula, spans[task], formula.inputs[0].data + offset);
+      write_block(formula, spans[task], formula.inputs[0].data + offset);
     } else if (is_direct(formula)) {
       run_directly(formula, spans[task]);
     } else if (const std::optional<RowLoop> row_loop = row_loop_for(formula)) {

@@ -44,6 +44,12 @@ RL_FLATTEN void arithmetic(const Step& step, char** operands, Index count) {
   const Argument c = argument(step.argument_count - 1);
   T* result = reinterpret_cast<T*>(operands[step.argument_count]);
   Index i = 0;
+  if (a.mask != 0 && b.mask == 0 && c.mask == 0) {  // the usual case, with the numbers in registers
+    const Batch second(*b.values);
+    const Batch third(*c.values);
+    for (; i + kSize <= count; i += kSize)
+      calculate<Kind>(Batch::load_unaligned(a.values + i), second, third).store_unaligned(result + i);
+  }
   for (; i + kSize <= count; i += kSize) {
     const auto at = [i](Argument x) { return Batch::load_unaligned(x.values + (i & x.mask)); };
     calculate<Kind>(at(a), at(b), at(c)).store_unaligned(result + i);
