@@ -82,7 +82,7 @@ constexpr Index kFewestCachedTiles = 8;  // where the weights stay in cache: one
 constexpr Index kDeepestPieces = 8 * kPanelDepth;
 
 // A block holds whole cells of dilated tiles, so one may have at most this many points: 8 by 8 tiles of 36.
-constexpr Index kLargestCell = 8 * 8 * 36;
+constexpr Index kLargestCell = Index{36} * 8 * 8;
 
 // A task of the weight gradient covers at most this many input and output channels.
 constexpr Index kGradientChannels = 128;

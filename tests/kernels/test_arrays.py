@@ -118,6 +118,13 @@ def test_an_operand_that_overlaps_the_result_is_read_first(other):
     np.testing.assert_array_equal(x[:-1], expected)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_zero_keeps_its_sign(dtype):
+    x = np.tile(np.array([0, -0.0], dtype), 37)
+    for function in (np.negative, np.absolute, np.sign):
+        assert formula.evaluate(function, (x,)).tobytes() == function(x).tobytes()
+
+
 def test_tensor_arithmetic_keeps_denormals():
     x = rl.full((100_000,), 1e-42)
     assert (x * 2).numpy().min() == 2 * np.float32(1e-42)

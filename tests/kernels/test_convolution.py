@@ -135,6 +135,7 @@ LARGE = {
     "9x11 in pieces, many channels": ((2, 70, 13, 12), 18, (9, 11), {"padding": (4, 5)}),
     "strided pieces": ((2, 19, 30, 27), 33, (11, 9), {"stride": 2, "padding": 4}),
     "dilated": ((3, 33, 45, 50), 20, (3, 3), {"padding": (2, 3), "dilation": (2, 3)}),
+    "dilation along a kernel of 1": ((2, 32, 64, 40), 32, (1, 3), {"stride": (2, 1), "dilation": 2}),
     "dilated signal": ((2, 24, 1, 3001), 40, (1, 3), {"padding": (0, 64), "dilation": (1, 32)}),
     "one output, wide rows": ((4, 40, 3, 2500), 1, (3, 5), {"padding": (1, 2)}),
     "signal in pieces": ((3, 40, 1, 700), 70, (1, 14), {"padding": (0, 6)}),
@@ -170,6 +171,16 @@ LARGE = {
 def test_large_shapes(convolution, name):
     *case, options = LARGE[name]
     check_conv(convolution, np.random.default_rng(0), *case, **options)
+
+
+@pytest.mark.parametrize(("inputs", "kernel"), [(512, 3), (64, 5), (256, 7), (64, 9)])
+def test_terms_that_do_not_cancel(convolution, inputs, kernel):
+    rng = np.random.default_rng(0)
+    x, weight = (
+        1 + rng.random(shape, "f4") / 10 for shape in ((2, inputs, 16, 16), (17, inputs, kernel, kernel))
+    )
+    expected = reference.conv(x, weight)[0]
+    assert_within(F.conv2d(rl.tensor(x), rl.tensor(weight)), expected, 32 * EPS * expected)
 
 
 @given(few, few, st.integers(1, 7), st.integers(1, 3), st.integers(0, 3), st.integers(1, 3), generators)

@@ -126,6 +126,19 @@ def test_outputs_that_do_not_see_a_no_data_value_keep_their_accuracy(convolution
     assert_within(function(stage(rl.tensor(x)), rl.tensor(weight)), exact(x, weight)[0], bound)
 
 
+@pytest.mark.parametrize(("kernel", "dilation"), [(3, 1), (3, 4), (5, 1), (9, 1)])
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("height", [1, 12])
+def test_a_window_that_is_mostly_padding_keeps_its_accuracy(convolution, kernel, dilation, side, height):
+    rng = np.random.default_rng(0)
+    x, weight = normal(rng, 2, 32, height, 61), normal(rng, 32, 32, kernel if height > 1 else 1, kernel)
+    options = {"padding": (0, (kernel - 1) * dilation), "dilation": (1, dilation)}
+    x[..., ::side][..., dilation:] = 1e8
+    expected = reference.conv(x, weight, **options)[0][..., ::side][..., :dilation]
+    actual = F.conv2d(rl.tensor(x), rl.tensor(weight), **options).numpy()[..., ::side][..., :dilation]
+    assert_within(actual, expected, 128 * EPS * abs(expected).max())
+
+
 @each_layer
 @pytest.mark.parametrize(("pixels", "weights"), [(3e37, 1e-4), (1e-4, 3e37), (1e-30, 1e20), (1e20, 1e-30)])
 def test_convolution_near_the_ends_of_the_range(convolution, layer, pixels, weights):

@@ -144,6 +144,11 @@ def test_an_empty_batch_keeps_its_shape():
 
 def test_one_hot():
     assert F.one_hot(rl.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    labels = (np.arange(300) % 100).astype("u1")
+    for classes in (labels.max() + 1, 100):
+        np.testing.assert_array_equal(F.one_hot(labels, classes).numpy(), np.eye(100)[labels])
+    with pytest.raises(ValueError, match="num_classes"):
+        F.one_hot(labels[:0], -2)
 
 
 def test_clipping_survives_gradients_whose_squares_overflow():

@@ -18,7 +18,7 @@ RL_INLINE V calculate(V a, V b, V c = {}) {
   if constexpr (Kind == Step::kDivide) return a / b;
   if constexpr (Kind == Step::kMaximum) return xsimd::select((a > b) || xsimd::isnan(a), a, b);
   if constexpr (Kind == Step::kMinimum) return xsimd::select((a < b) || xsimd::isnan(a), a, b);
-  if constexpr (Kind == Step::kNegative) return -a;
+  if constexpr (Kind == Step::kNegative) return a * V(-1);  // xsimd's own gives zero no sign
   if constexpr (Kind == Step::kAbsolute) return xsimd::abs(a);
   return xsimd::select(a > V(0), V(1), xsimd::select(a < V(0), V(-1), xsimd::abs(a)));
 }
@@ -65,13 +65,13 @@ RL_FLATTEN void arithmetic_by_rows(const Matrix& rows, const float* values, Inde
   for (Index left = rows.rows; left > 0; --left, from += count, result += count, values += step) {
     const Vec value(*values);
     // Pieces end where the result's vectors do, since a store across two cache lines costs twice as much.
-    const auto head =
-        std::min<Index>(count, -(reinterpret_cast<std::uintptr_t>(result) / sizeof(float)) % kLanes);
+    const auto past =
+        static_cast<Index>(reinterpret_cast<std::uintptr_t>(result) % sizeof(Vec) / sizeof(float));
     const auto compute = [&](Index i, auto lanes) {
       const Vec own = load(from + i, lanes);
       store(result + i, ValuesFirst ? calculate<Kind>(value, own) : calculate<Kind>(own, value), lanes);
     };
-    const Index start = count >= 8 * kLanes ? head : 0;
+    const Index start = count >= 8 * kLanes ? (kLanes - past) % kLanes : 0;
     if (start > 0) compute(0, start);
     for_each_vector(count - start, [&](Index i, auto lanes) { compute(start + i, lanes); });
   }

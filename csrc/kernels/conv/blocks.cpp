@@ -27,22 +27,37 @@ RL_INLINE bool any_above(const float* pixel, Index channels, float threshold) {
   return false;
 }
 
-// Whether `window` pixels in a row, of (pixels, channels), are all at most `threshold`.
-RL_INLINE bool has_small_run(const Matrix& line, Index window, float threshold) {
-  const auto above = [&](Index pixel, float least) {
-    return any_above(line.at(pixel, 0), line.columns, least);
+// The fewest pixels of a row that a window sees: anywhere, and where it starts or ends in the padding.
+struct LeastSeen {
+  Index anywhere;
+  Index at_start;
+  Index at_end;
+};
+
+// Whether a window may see, of (pixels, channels), only pixels that are at most `threshold`.
+RL_INLINE bool has_small_run(const Matrix& line, LeastSeen least, float threshold) {
+  const auto above = [&](Index pixel, float limit) {
+    return any_above(line.at(pixel, 0), line.columns, limit);
   };
-  // Any such run has one of these.
-  for (Index pixel = window - 1; pixel < line.rows; pixel += window) {
-    if (above(pixel, threshold)) continue;
-    Range small{pixel, pixel + 1};
+  Range small;
+  const auto is_in_run = [&](Index pixel, Index length) {
+    if (above(pixel, threshold)) return false;
+    small = {pixel, pixel + 1};
     while (small.begin > 0 && !above(small.begin - 1, threshold)) --small.begin;
     while (small.end < line.rows && !above(small.end, threshold)) ++small.end;
     // Exact zeros have no scale of their own: they are safe unless the rest is huge.
-    for (Index i = small.begin; i < small.end && small.size() >= window; ++i) {
+    for (Index i = small.begin; i < small.end && small.size() >= length; ++i) {
       if (threshold > 1 || above(i, 0)) return true;
     }
-    pixel = small.end;
+    return false;
+  };
+  const Index length = std::min(least.anywhere, line.rows);
+  if (least.at_end < length && is_in_run(line.rows - 1, least.at_end)) return true;
+  if (least.at_start < length && is_in_run(0, least.at_start)) return true;
+  small = {};
+  // Any run of that length has one of these.
+  for (Index pixel = length - 1; pixel < line.rows; pixel = std::max(pixel, small.end) + length) {
+    if (is_in_run(pixel, length)) return true;
   }
   return false;
 }
@@ -98,13 +113,20 @@ RL_FLATTEN void Stage::load(const Source& source, const Block& pixels, Index fir
   }
 }
 
-RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float range) const {
+RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, Index output_width,
+                               float range) const {
   const Range rows = inside(pixels.rows, source.images.height);
   const Range columns = inside(pixels.columns, source.images.width);
   const Index channels = images_.channels;
-  const Index step = source.columns.kernel > 1 ? source.columns.dilation : 1;
+  const Axis& across = source.columns;
+  const Index step = across.kernel > 1 ? across.dilation : 1;
   // A window is small only if a row of it is, and at the border a part of that row is padding.
-  const Index window = source.columns.kernel - source.columns.kernel / 2;
+  const auto seen_with = [&](Index padding) {
+    return std::max<Index>(across.kernel - ceil_div(std::max<Index>(padding, 0), step), 1);
+  };
+  const Index last_end = (output_width - 1) * across.stride - across.padding + across.reach();
+  const LeastSeen least{across.kernel - across.kernel / 2, seen_with(-pixels.columns.begin),
+                        seen_with(std::min(pixels.columns.end, last_end) - source.images.width)};
   for (Index image = 0; image < pixels.images.size(); ++image) {
     const float largest =
         largest_magnitude(images_.at(image, rows.begin, 0), rows.size() * images_.row_stride);
@@ -114,7 +136,7 @@ RL_FLATTEN bool Stage::is_tame(const Source& source, const Block& pixels, float 
       const Index count = ceil_div(columns.end - first, step);
       for (Index row = rows.begin; row < rows.end; ++row) {
         const Matrix line{images_.at(image, row, first), count, channels, step * channels};
-        if (has_small_run(line, std::min(window, count), threshold)) return false;
+        if (has_small_run(line, least, threshold)) return false;
       }
     }
   }

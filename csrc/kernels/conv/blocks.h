@@ -93,7 +93,8 @@ class Stage {
 
   // Whether what was loaded is finite, and no window of it is `range` times smaller than its image's
   // largest value.
-  [[nodiscard]] bool is_tame(const Source& source, const Block& pixels, float range) const;
+  [[nodiscard]] bool is_tame(const Source& source, const Block& pixels, Index output_width,
+                             float range) const;
 
  private:
   Images images_;

@@ -66,9 +66,12 @@ Block output_pixels(const Tiling& tiling, Spacing spacing, const Block& tiles) {
 
 // Whole tiles, with the kernel filled up to whole pieces.
 Block input_pixels(const Tiling& tiling, Source source, const Block& tiles) {
+  const Spacing spacing(source);
+  source.rows.dilation = spacing.down;
+  source.columns.dilation = spacing.across;
   source.rows.kernel = round_up(source.rows.kernel, tiling.taps_down * source.rows.stride);
   source.columns.kernel = round_up(source.columns.kernel, tiling.taps_across * source.columns.stride);
-  return source.footprint(output_pixels(tiling, Spacing(source), tiles));
+  return source.footprint(output_pixels(tiling, spacing, tiles));
 }
 
 // One thread's room for the input of a block, staged and transformed.
@@ -82,10 +85,10 @@ class TransformedInput {
         memory_((tiling.planes() + 1) * layout_.plane_stride) {}
 
   // False if the values need direct convolution.
-  bool load(const Block& tiles, Index first_channel, float range) {
+  bool load(const Block& tiles, Index first_channel, Index output_width, float range) {
     const Block pixels = input_pixels(tiling_, source_, tiles);
     stage_.load(source_, pixels, first_channel);
-    if (!stage_.is_tame(source_, pixels, range)) return false;
+    if (!stage_.is_tame(source_, pixels, output_width, range)) return false;
     tiling_.transform_input(source_, stage_.images(), tiles, planes());
     return true;
   }
@@ -192,7 +195,7 @@ void correlate(const Tiling& tiling, const Correlation& job) {
       [&](Index number, Range own_panels) {
         const Block tiles = blocks[number];
         TransformedInput input(tiling, job.source, largest, inputs);
-        if (!input.load(tiles, 0, job.range)) {
+        if (!input.load(tiles, 0, job.result.width, job.range)) {
           if (own_panels.begin == 0) correlate_directly(job, pixels_of(tiles));
           return;
         }
@@ -272,7 +275,7 @@ bool gradient_share(const Tiling& tiling, const WeightGradient& job, const Block
                   .c_rows = sum_rows.data()};
   for (Index i = share.blocks.begin; i < share.blocks.end; ++i) {
     const Block tiles = blocks[i];
-    if (!input.load(tiles, share.inputs.begin, kGradientRange)) return false;
+    if (!input.load(tiles, share.inputs.begin, job.grad.width, kGradientRange)) return false;
     tiling.transform_output_grad(job, tiles, share.outputs, grads);
     product.depth = spacing.tiles(tiles.size());
     const Index steps = tiling.planes() * register_tiles(rows, sums.row_stride);

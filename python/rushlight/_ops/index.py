@@ -150,7 +150,7 @@ class Take(Op):
                     x.reshape(picks.source_shape), picks.indices, picks.axis, self.selection.wraps
                 )
             except IndexError as error:
-                raise IndexError(f"{self.name}: {error}") from None
+                raise IndexError(f"{'indexing' if self.name == 'index' else self.name}: {error}") from None
             self.taken_shape = taken.shape
             return taken.reshape(picks.result_shape)
         self.selection.check(self.name, x.shape, indices)

@@ -162,7 +162,7 @@ class Join(Op):
             raise OperandError(f"{self.name}: shapes must be equal{exception}, got {shapes}") from None
 
     def backward(self, grad: Array, needs: Sequence[bool]) -> Gradients:
-        before = (slice(None),) * self.axis
+        before: tuple[Any, ...] = (slice(None),) * self.axis
         if self.name == "stack":
             return [grad[*before, index, ...] for index in range(len(self.shapes))]
         edges = itertools.accumulate([shape[self.axis] for shape in self.shapes], initial=0)

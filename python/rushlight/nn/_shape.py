@@ -1,5 +1,6 @@
 """Layers and functions that only rearrange values."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,9 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     labels = tensor._value()
     if labels.dtype.kind not in "iu":
         raise TypeError(f"one_hot: labels must be integers, not {labels.dtype}; call .long() first")
+    num_classes = operator.index(num_classes)
+    if num_classes < -1:
+        raise ValueError(f"one_hot: num_classes must be a count, or -1, not {num_classes}")
     if num_classes == -1:
         if not labels.size:
             raise ValueError("one_hot: with no labels, give num_classes")
