@@ -52,7 +52,7 @@ constexpr Index kShortLine = 7 * kLanes / 2;
 constexpr Index kShortPairedLine = kLanes;  // where there are two inputs to transpose
 
 // Up to this length, picking each lane's value out of the rows' vectors costs less than transposing a square.
-constexpr Index kShuffledLine = 3 * kLanes / 8;
+constexpr Index kShuffledLine = 7 * kLanes / 16;
 
 // Cache lines that one register tile may prefetch for the next block; more would stall it.
 constexpr Index kMostPrefetches = 64;

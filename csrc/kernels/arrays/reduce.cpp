@@ -1,4 +1,4 @@
-// Sums, extremes and running sums along one axis.
+// Sums and extremes along one axis.
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -17,7 +17,9 @@ constexpr Index kChains = 64;
 // Rows that a total takes in before it is stored again.
 constexpr Index kRows = 8;
 // The most totals of one task; they stay in the level-1 cache.
-constexpr Index kMostTotals = 1024;
+constexpr Index kMostTotals = 4096;
+// From here on, threads share out the columns, and no sum is cut.
+constexpr Index kWideRow = 1024;
 
 template <Reduce::Kind Kind, class T>
 struct Rule {
@@ -38,15 +40,6 @@ struct Rule {
     return merge(total, Kind == Reduce::kSumOfSquares ? value * value : value);
   }
 
-  template <Index Rows>
-  static RL_INLINE void add_rows(Total* __restrict totals, const T* values, Index count, Index stride) {
-    for (Index i = 0; i < count; ++i) {
-      Total total = totals[i];
-      for (Index row = 0; row < Rows; ++row) total = add<Total>(total, values[row * stride + i]);
-      totals[i] = total;
-    }
-  }
-
   using Totals = xsimd::batch<Total, Arch>;
   static constexpr Index kSize = Totals::size;
 
@@ -58,6 +51,20 @@ struct Rule {
       value = load_widened(values);
     }
     return Kind == Reduce::kSumOfSquares ? value * value : value;
+  }
+
+  template <Index Rows>
+  static RL_INLINE void add_rows(Total* __restrict totals, const T* values, Index count, Index stride) {
+    Index i = 0;
+    for (; i + kSize <= count; i += kSize) {
+      Totals total = Totals::load_unaligned(totals + i);
+      RL_UNROLL
+      for (Index row = 0; row < Rows; ++row) total = merge(total, terms_at(values + row * stride + i));
+      total.store_unaligned(totals + i);
+    }
+    for (; i < count; ++i) {
+      for (Index row = 0; row < Rows; ++row) totals[i] = add<Total>(totals[i], values[row * stride + i]);
+    }
   }
 
   static RL_INLINE Total of_lanes(Totals totals) {
@@ -122,11 +129,13 @@ void reduce_parts(const Reduce& args, const Pieces& parts) {
   using Gather = Rule<Kind, T>;
   const Lines lines = args.lines;
   const Index part_count = std::max<Index>(parts.count(), 1);
-  const Pieces columns = Pieces::of(lines.inner, kMostTotals, kMostLanes);
+  const Index cycles = stream_cycles(lines.size()) + lines.outer * (lines.inner == 1 ? 20 : 8 * lines.length);
+  const Index shares = lines.inner < kWideRow ? 1 : ceil_div(threads_for(cycles), lines.outer);
+  const Pieces columns =
+      Pieces::into(lines.inner, round_up(ceil_div(lines.inner, kMostTotals), shares), kMostLanes);
   const Pieces groups =
       Pieces::of(lines.outer * part_count,
                  std::min(kMostTotals, pass_span(lines.size()) / (parts.size * columns[0].size())));
-  const Index cycles = stream_cycles(lines.size()) + lines.outer * (lines.inner == 1 ? 20 : 8 * lines.length);
   parallel_pass(groups.count() * columns.count(), cycles, [&](Index task) RL_FLATTEN {
     const Denormals kept(Denormals::kKeep);
     const Range group = groups[task / columns.count()];
@@ -179,7 +188,7 @@ void reduce(const Reduce& args) {
   const Lines lines = args.lines;
   if (lines.outer * lines.inner == 0) return;
   // Where few results come from long lines, the lines are cut, by shape alone.
-  const Index tasks = lines.outer * ceil_div(lines.inner, kMostTotals);
+  const Index tasks = lines.inner < kWideRow ? lines.outer : kTasks;
   const Pieces parts = Pieces::into(
       lines.length, std::min({kTasks / tasks, lines.size() / tasks / kSpan, lines.length / kChains}),
       kMostLanes);
@@ -198,33 +207,6 @@ void reduce(const Reduce& args) {
                 args.result_element,
                 args.divisor},
                Pieces::into(parts.count(), 1));
-}
-
-void running_sum(const Lines& lines, const float* source, float* result) {
-  if (lines.size() == 0) return;
-  const Pieces columns = Pieces::of(lines.inner, kMostTotals / 4, kMostLanes);
-  const Pieces groups = Pieces::of(lines.outer, kSpan / 4 / (lines.length * columns[0].size()));
-  parallel_for(groups.count() * columns.count(),
-               lines.inner < kLanes ? 2 * lines.size() : 2 * stream_cycles(lines.size()), [&](Index task) {
-                 const Denormals kept(Denormals::kKeep);
-                 const Range group = groups[task / columns.count()];
-                 const Range column = columns[task % columns.count()];
-                 const Scratch<double> sums(column.size());
-                 for (Index line = group.begin; line < group.end; ++line) {
-                   const Index start = line * lines.length * lines.inner + column.begin;
-                   const Index end = start + lines.length * lines.inner;
-                   if (lines.inner == 1) {
-                     double sum = 0;
-                     for (Index i = start; i < end; ++i) result[i] = static_cast<float>(sum += source[i]);
-                     continue;
-                   }
-                   std::fill_n(sums.data(), column.size(), 0.0);
-                   for (Index row = start; row < end; row += lines.inner) {
-                     for (Index i = 0; i < column.size(); ++i)
-                       result[row + i] = static_cast<float>(sums[i] += source[row + i]);
-                   }
-                 }
-               });
 }
 
 }  // namespace rl::RL_ISA
