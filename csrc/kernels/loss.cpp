@@ -112,24 +112,28 @@ RL_INLINE double cross_entropy(const ClassLoss& args, float weight_sum, const Li
 double negative_log_likelihood(const ClassLoss args, Range numbers) {
   const Lines lines = args.lines;
   double sum = 0;
-  for (Index i = numbers.begin, count = 0; i < numbers.end; i += count) {  // lines that start side by side
-    const Index column = lines.inner == 1 ? 0 : i % lines.inner;
-    const Index start = (i - column) * lines.length + column;
-    count = std::min(numbers.end - i, lines.inner - column);
-    if (args.grad != nullptr && lines.inner == 1) clear(args.grad + start, lines.length);
-    for (Index c = 0; args.grad != nullptr && lines.inner > 1 && c < lines.length; ++c)
-      clear(args.grad + start + c * lines.inner, count);
-    for (Index j = 0; j < count; ++j) {
-      const Index label = args.labels[i + j];
-      float loss = 0;
-      if (label != args.ignored_label) {
-        const float weight = args.weight != nullptr ? args.weight[label] : 1;
-        loss = -weight * args.x[start + label * lines.inner + j];
-        if (args.grad != nullptr) args.grad[start + label * lines.inner + j] = -weight * args.grad_scale;
-      }
-      if (args.losses != nullptr) args.losses[i + j] = loss;
-      sum += loss;
+  const auto pick = [&](Index number, Index start) {
+    const Index label = args.labels[number];
+    float loss = 0;
+    if (label != args.ignored_label) {
+      const float weight = args.weight != nullptr ? args.weight[label] : 1;
+      loss = -weight * args.x[start + label * lines.inner];
+      if (args.grad != nullptr) args.grad[start + label * lines.inner] = -weight * args.grad_scale;
     }
+    if (args.losses != nullptr) args.losses[number] = loss;
+    sum += loss;
+  };
+  // Lines are taken in runs that start a fixed step apart: rows that fit the cache, or neighbouring pixels.
+  const bool are_rows = lines.inner == 1;
+  const Index most_rows = ceil_div(kSpan / 4, std::max<Index>(lines.length, 1));
+  for (Index i = numbers.begin, count = 0; i < numbers.end; i += count) {
+    const Index column = i % lines.inner;
+    const Index start = (i - column) * lines.length + column;
+    count = std::min(numbers.end - i, are_rows ? most_rows : lines.inner - column);
+    if (args.grad != nullptr && are_rows) clear(args.grad + start, count * lines.length);
+    for (Index c = 0; args.grad != nullptr && !are_rows && c < lines.length; ++c)
+      clear(args.grad + start + c * lines.inner, count);
+    for (Index j = 0; j < count; ++j) pick(i + j, start + j * (are_rows ? lines.length : 1));
   }
   return sum;
 }
