@@ -67,6 +67,10 @@ constexpr Index kUncachedElements = 8 * kCachedFloats;
 constexpr Index kStreamCycles = 4;
 constexpr Index stream_cycles(Index floats) { return floats / kLanes * kStreamCycles; }
 
+// Cheap operations on tensors of one size all get this estimate, that of three arrays. They then agree on
+// the number of threads, and each thread finds what it wrote in its own cache.
+constexpr Index pass_cycles(Index floats) { return 3 * stream_cycles(floats) / 2; }
+
 // A block of direct convolution has about this many floats of input and output, but at least
 // kFewestPixels pixels, which pay for streaming the weights once.
 constexpr Index kDirectBlockFloats = 32 << 10;

@@ -152,8 +152,6 @@ void run_by_rows(const Formula& formula, const RowLoop& loop, Range span) {
                      });
 }
 
-// All cheap formulas of one size get one estimate, that of three arrays. They then agree on the number of
-// threads, and each thread finds what it wrote in its own cache.
 Index cycles_of(const Formula& formula, Index size) {
   Index widest = 0;
   auto work = static_cast<Index>(static_cast<double>(size) * formula.step_cycles);
@@ -165,7 +163,7 @@ Index cycles_of(const Formula& formula, Index size) {
   };
   count_moves(formula.result);
   std::ranges::for_each(formula.inputs, count_moves);
-  return std::max(work, 3 * stream_cycles(size * widest / Index{sizeof(float)}) / 2);
+  return std::max(work, pass_cycles(size * widest / Index{sizeof(float)}));
 }
 
 // One step needs no blocks if its arrays are dense or, for arithmetic, constant.

@@ -15,7 +15,7 @@ void join(const Join& args) {
   const Index span = pass_span(args.rows * width / kFloat) * kFloat;
   const Pieces columns = Pieces::of(width, span, kMostLanes * kFloat);
   const Pieces rows = Pieces::of(args.rows, span / width);
-  const Index cycles = args.rows * (stream_cycles(width) / kFloat + kStreamCycles * std::ssize(args.parts));
+  const Index cycles = args.rows * (pass_cycles(width) / kFloat + kStreamCycles * std::ssize(args.parts));
   parallel_pass(rows.count() * columns.count(), cycles, [&](Index task) RL_FLATTEN {
     const Range column = columns[task % columns.count()];
     const Range own = rows[task / columns.count()];

@@ -129,7 +129,7 @@ void reduce_parts(const Reduce& args, const Pieces& parts) {
   using Gather = Rule<Kind, T>;
   const Lines lines = args.lines;
   const Index part_count = std::max<Index>(parts.count(), 1);
-  const Index cycles = stream_cycles(lines.size()) + lines.outer * (lines.inner == 1 ? 20 : 8 * lines.length);
+  const Index cycles = pass_cycles(lines.size()) + lines.outer * (lines.inner == 1 ? 20 : 8 * lines.length);
   const Index shares = lines.inner < kWideRow ? 1 : ceil_div(threads_for(cycles), lines.outer);
   const Pieces columns =
       Pieces::into(lines.inner, round_up(ceil_div(lines.inner, kMostTotals), shares), kMostLanes);
